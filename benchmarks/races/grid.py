@@ -1,0 +1,65 @@
+from functools import partial
+
+import centroidal
+
+from .. import peers
+from ..cases import DTYPES, GRID, check, threshold
+from ..timing import cells, duration, fastest_peer, geometric_mean, header, machine, race, times_faster
+
+
+def race_case(case, dtype):
+    """Times for bare labels, times with diagnostics, and each peer's wrong labels."""
+    rows, centers = case.arrays(dtype)
+    lambda_open = threshold(rows, centers)
+    ours = partial(centroidal.label_rows, rows, centers, lambda_open)
+    check(ours(), rows, centers, lambda_open)
+    check(ours(diagnostics=True)[0], rows, centers, lambda_open)
+    calls = {name: partial(call, rows) for name, call in peers.labellers(centers).items()}
+    exact = centroidal.label_rows(rows, centers)
+    wrong = {name: int((call() != exact).sum()) for name, call in calls.items()}
+    two = partial(peers.faiss_index(centers).search, rows, 2)
+    diagnostics = race({"ours": partial(ours, diagnostics=True), "faiss": two})
+    return race({"ours": ours, **calls}), diagnostics, wrong
+
+
+def share_of_limit(case, dtype, seconds, products, reads):
+    """The least time that screening every centre, or reading the rows, could take over ours."""
+    from centroidal._backends.numba.search import Search
+
+    rows, centers = case.arrays(dtype)
+    method = Search(centers).ladder(len(rows), 1, lambda: rows[:8])[0]
+    arithmetic, memory = len(rows) * centers.size / products(method.bits), rows.nbytes / reads
+    name = f"{'float' if method.bits == 32 else 'int'}{method.bits}{', pruned' * method.pruned}"
+    limit = "memory" if memory > arithmetic else "arithmetic"
+    return name, f"{max(arithmetic, memory) / seconds:.0%} of {limit}"
+
+
+def table():
+    from functools import cache
+
+    from .. import limits
+
+    products, reads = cache(limits.products_per_second), limits.bytes_per_second()
+    yield header(
+        *("case", "dtype", "ours", "fastest peer", "ratio", "with diagnostics"),
+        *("screen", "share of limit", "wrong labels: faiss / scikit-learn / intelex / SciPy"),
+    )
+    ratios = []
+    for case in GRID:
+        for dtype in DTYPES:
+            bare, diagnostics, wrong = race_case(case, dtype)
+            peer, seconds = fastest_peer(bare)
+            ratios += [seconds / bare["ours"], diagnostics["faiss"] / diagnostics["ours"]]
+            yield cells(
+                *(case, dtype, duration(bare["ours"]), f"{peer}, {duration(seconds)}"),
+                *map(times_faster, ratios[-2:]),
+                *share_of_limit(case, dtype, bare["ours"], products, reads),
+                " / ".join(map(str, wrong.values())),
+            )
+    peaks = ", ".join(f"{products(bits) / 1e9:,.0f} at {bits} bits" for bits in (32, 16, 8))
+    yield (
+        f"\nGeometric mean: **{geometric_mean(ratios)}** over all cells, "
+        f"{geometric_mean(ratios[::2])} without diagnostics. Least: {times_faster(min(ratios))}.\n\n"
+        f"{machine()} Limits measured in the same run: memory {reads / 1e9:.0f} GB/s; "
+        f"billions of multiply-adds a second, {peaks}."
+    )

@@ -1,0 +1,91 @@
+"""The passes over one block of rows that a back end supplies, and what they guarantee.
+
+A block is a C-contiguous, aligned `(n, d)` array of one of `BLOCK_DTYPES`. Passes write into
+arguments, keep no state that changes a result, and may run on several blocks at once.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+BLOCK_DTYPES = frozenset(map(np.dtype, (np.float64, np.float32, np.float16, np.uint8, np.int8)))
+MAX_WIDTH = 65_536  # the 8-bit screen's accumulators hold no more
+MAX_CENTERS = 16_777_216
+
+UNUSED: Array = np.empty(0)
+
+# Kinds of question, and what each writes to `Answers`:
+LABELS = 0  # winners: codes[winner], or codes[-1] if outside or invalid
+DIAGNOSTICS = 1  # as LABELS; first: q_margin; second: gap; both NaN if invalid
+NEIGHBOURS = 2  # winners, first: k indices and squared distances a row, ties by lowest index
+
+
+class Question(NamedTuple):
+    kind: int
+    k: int  # neighbours that the answer rests on; at most K
+    lambda_open: float
+    codes: Array  # int64, (K + 1,)
+
+
+class Answers(NamedTuple):
+    """Flat output arrays; `UNUSED` where the question has no such answer."""
+
+    winners: Array
+    first: Array
+    second: Array
+
+    def rows(self, question: Question, start: int, stop: int) -> "Answers":
+        each = question.k if question.kind == NEIGHBOURS else 1
+        part = slice(start * each, stop * each)
+        return Answers(self.winners[part], self.first[part], self.second[part])
+
+
+def is_outside(s1: Any, lambda_open: float) -> Any:
+    """`s1 / lambda_open > 1`: even the next float after `lambda_open` has a quotient above 1."""
+    return s1 > lambda_open
+
+
+def margin_and_gap(s1: Any, s2: Any, lambda_open: float, sqrt: Any) -> tuple[Any, Any]:
+    """Serves NumPy arrays and SIMD vectors alike, given their square root."""
+    return s1 / lambda_open - 1.0, sqrt(s2) - sqrt(s1)
+
+
+# Runs `task(start, stop)` over `range(count)`, given the seconds that one item takes.
+ForRanges = Callable[[Callable[[int, int], Any], int, float], list[Any]]
+
+
+class Plan(Protocol):
+    """How one call will search its blocks."""
+
+    row_seconds: float  # a rough cost, for sizing blocks
+    best_rows: int  # smaller blocks run slower
+
+    def answer(self, block: Array, question: Question, answers: Answers) -> int:
+        """Write the float64 definition's answers. Return the first invalid row, or -1.
+
+        A row is invalid when its least squared distance is NaN or infinite.
+        """
+
+
+class Search(Protocol):
+    """Finite float32 or float64 centres, and whatever has been prepared from them."""
+
+    quick_rows: int  # up to this many rows need no plan and no threads
+
+    def answer(self, block: Array, question: Question, answers: Answers) -> int:
+        """As `Plan.answer`, for a block of at most `quick_rows` rows."""
+
+    def plan(self, count: int, k: int, sample: Callable[[], Array], run: ForRanges) -> Plan:
+        """Get ready for `count` rows, a few of which `sample()` returns."""
+
+
+class Backend(Protocol):
+    NAME: str
+    INSTRUCTIONS: str
+    MAX_NEIGHBOURS: int
+
+    def Search(self, centers: Array) -> Search: ...

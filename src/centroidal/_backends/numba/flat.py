@@ -1,0 +1,89 @@
+"""Searches that consider every centre: the plain scan, and the screen."""
+
+from typing import Any
+
+import numpy as np
+
+from ..contract import LABELS, Answers, Array, Question
+from .exact import scan_lane
+from .jit import Kernel, helper
+from .packing import Frame, Panel, pack_tile, word_count
+from .screen import fetch_ahead, forget_keys, screen
+from .settle import certify, close_tile, mark_tame, open_tile, recheck, scan_wild, sifted_depth
+from .simd import first_lane, item_bytes, load
+from .target import STEP, TILE
+from .workspace import BATCH, BATCH_LINES, NORM, SLOTS
+
+L2_BYTES = 524_288  # for one run of the panel, which a batch of tiles then shares
+
+
+@Kernel
+def scan(
+    rows: Array, centers: Array, question: Question, answers: Answers, size: int, workspace: Array
+) -> int:
+    """Measure every row against every centre. Returns the first invalid row, or the row count."""
+    work, invalid = workspace[0], len(rows)
+    for start in range(0, len(rows), TILE):
+        count = min(TILE, len(rows) - start)
+        open_tile(rows, work.members[0, :0], start, count, work, 0, question.k)
+        for lane in range(count):
+            scan_lane(rows, centers, work, 0, lane, question.k)
+        invalid = close_tile(question, answers, size, count, work, 0, invalid)
+    return invalid
+
+
+@Kernel
+def search_all(
+    rows: Array,
+    order: Array,
+    centers: Array,
+    frame: Frame,
+    panel: Panel,
+    question: Question,
+    answers: Answers,
+    size: int,
+    budget: tuple[float, float],
+    lines: Array,
+    workspace: Array,
+) -> tuple[int, int]:
+    """Screen rows against all centres until the rechecks pass `budget` (a row, and in all).
+
+    Returns how many rows were answered, and the first invalid row or the row count.
+    """
+    work, k, width = workspace[0], question.k, rows.shape[1]
+    steps, words = len(panel.words), word_count(panel.words)
+    depth = sifted_depth(k, panel)
+    run = min(max(L2_BYTES // (4 * words), 256), SLOTS) // STEP
+    batch = 1 if steps <= run else min(max(BATCH_LINES // words, 1), BATCH)
+    fetch, pace = fetch_ahead(rows, panel, min(run, steps))
+    total = len(order) if len(order) else len(rows)
+    done, rechecks, invalid = 0, 0, len(rows)
+    while done < total and rechecks <= budget[0] * done + budget[1]:
+        count = min(batch * TILE, total - done)
+        tiles = (count + TILE - 1) // TILE
+        for tile in range(tiles):
+            members = min(TILE, count - tile * TILE)
+            open_tile(rows, order, done + tile * TILE, members, work, tile, k)
+            pack_tile(rows, frame, panel.words, lines, work, tile, fetch)
+            mark_tame(work, tile, members)
+        for start in range(0, steps, run):
+            stop = min(start + run, steps)
+            for tile in range(tiles):
+                ahead = (done + count + tile * TILE) * width + fetch
+                upcoming = (rows, ahead, pace if start == 0 else 0)
+                forget_keys(work, depth)
+                screen(panel, start, stop, lines, work, tile, work.keys, 0, depth, upcoming)
+                unsure = work.tame[tile]
+                if question.kind == LABELS and steps <= run:
+                    unsure &= ~certify(panel, width, frame.scale, question, 0, work, tile)
+                if unsure:
+                    first, slots = start * STEP, (stop - start) * STEP
+                    rechecks += recheck(
+                        rows, centers, frame.scale, k, first, slots, depth, work, tile, unsure
+                    )
+        for tile in range(tiles):
+            members = min(TILE, count - tile * TILE)
+            rechecks += scan_wild(rows, centers, k, members, work, tile)
+            invalid = close_tile(question, answers, size, members, work, tile, invalid)
+        done += count
+    return done, invalid

@@ -1,0 +1,179 @@
+"""Chooses a method for each call, prepares it, and backs off when it proves too dear."""
+
+import threading
+from collections.abc import Callable
+from itertools import count as counter
+from typing import Any
+
+import numpy as np
+
+from ..contract import LABELS, NEIGHBOURS, UNUSED, Answers, Array, ForRanges, Question
+from . import methods
+from .flat import scan, search_all
+from .grouping import group, group_count, sort_by_pivot
+from .methods import FLOAT32, SCAN, Method
+from .packing import Frame
+from .panels import ALL, frame_of, panel_of
+from .pruned import search_groups
+from .target import STEP, TILE
+from .workspace import WORKSPACE
+
+QUICK_SECONDS = 6e-5  # less work than this repays neither a plan nor a second thread
+LONGEST_KERNEL_SECONDS = 0.2  # Ctrl-C waits for the kernel
+UNLIMITED = (0.0, np.inf)
+
+
+class Search:
+    def __init__(self, centers: Array) -> None:
+        self.centers = centers
+        self._frame: Frame | None = None
+        self._prepared: dict[Method, Any] = {}
+        self._rows_seen = 0
+        count, width = centers.shape
+        # Inlined and rough: this runs on every call of `label_rows`.
+        self.quick_rows = int(QUICK_SECONDS / (4e-9 + 1e-11 * (count + 10) * (width + 4)))
+        if self.quick_rows < TILE:
+            self.quick_rows = 0
+
+    def answer(self, block: Array, question: Question, answers: Answers) -> int:
+        rows = len(block)
+        self._rows_seen += rows
+        # A screen costs a few scanned rows for each tile, and about 8 us to prepare.
+        screens = rows > 2 and (FLOAT32 in self._prepared or self._repays_float32())
+        invalid = self.run(FLOAT32 if screens else SCAN, block, question, answers, UNLIMITED)[1]
+        return invalid if invalid < rows else -1
+
+    def _repays_float32(self) -> bool:
+        count, width = self.centers.shape
+        return count > 1 and (self._rows_seen - 4) * count * methods.scan_seconds(width) > 6e-6
+
+    def plan(self, count: int, k: int, sample: Callable[[], Array], run: ForRanges) -> "Plan":
+        self._rows_seen += count
+        return Plan(self, self.ladder(count, k, sample), k, count, run)
+
+    def ladder(self, rows: int, k: int, sample: Callable[[], Array]) -> list[Method]:
+        """The method expected to be fastest, then those to back off to."""
+        count, width = self.centers.shape
+
+        def cost(method: Method) -> float:
+            # Many small calls earn a preparation as one large call does.
+            preparing = self.prepare_seconds(method) * rows / self._rows_seen
+            return methods.call_seconds(method, rows, count, width, k) + preparing
+
+        ranked = sorted(methods.candidates(count, width), key=cost)
+        if ranked[0].pruned and ranked[0] not in self._prepared and not self._hugs(sample()):
+            ranked = [method for method in ranked if not method.pruned]
+        ladder = ranked[:1]
+        for method in ranked[1 : ranked.index(SCAN) + 1]:
+            if (not method.pruned, method.bits) > (not ladder[-1].pruned, ladder[-1].bits):
+                ladder.append(method)
+        return ladder
+
+    def _hugs(self, rows: Array) -> bool:
+        """Whether rows lie much closer to their centre than centres to one another, as pruning needs."""
+        nearest = Answers(np.empty(len(rows), np.int64), np.empty(len(rows)), UNUSED)
+        self.run(SCAN, rows, Question(NEIGHBOURS, 1, np.inf, ALL.astype(np.int64)), nearest, UNLIMITED)
+        some = self.centers[:: max(len(self.centers) // 32, 1)].astype(np.float64)
+        with np.errstate(all="ignore"):
+            apart = np.sort(((some - np.roll(some, len(some) // 2 - 1, axis=0)) ** 2).sum(axis=1))
+        return bool(np.sort(nearest.first)[len(rows) // 2] < 0.1 * apart[len(apart) // 2])
+
+    def prepare_seconds(self, method: Method) -> float:
+        return 0 if method in self._prepared else methods.prepare_seconds(method, *self.centers.shape)
+
+    def prepare(self, method: Method, run: ForRanges | None = None) -> Any:
+        if method not in self._prepared:
+            frame = self._frame = self._frame or frame_of(self.centers)
+            if method.pruned:
+                assert run is not None
+                self._prepared[method] = group(self.centers, frame, method.bits, run)
+            else:
+                self._prepared[method] = panel_of(self.centers, frame, method.bits, run)
+        return self._prepared[method]
+
+    def run(
+        self,
+        method: Method,
+        block: Array,
+        question: Question,
+        answers: Answers,
+        budget: tuple[float, float],
+    ) -> tuple[int, int]:
+        """Answer leading rows of the block within `budget` rechecks (a row, and in all).
+
+        Returns how many were answered, and the first invalid row or the row count.
+        """
+        centers, width = self.centers, block.shape[1]
+        variant = (block.dtype, centers.dtype, method.bits)
+        size = answers.winners.itemsize
+        raw = Answers(answers.winners.view(np.uint8), answers.first, answers.second)
+        if method is SCAN:
+            return len(block), scan(variant, block, centers, question, raw, size, WORKSPACE.record)
+        prepared, result = self.prepare(method), (0, len(block))
+        if not method.pruned:
+            result = search_all(
+                variant,
+                *(block, ALL, centers, self._frame, prepared, question, raw, size, budget),
+                *WORKSPACE.arrays(width),
+            )
+        elif prepared and self._frame:
+            panel, groups = prepared
+            order, ends = sort_by_pivot(block, self._frame, groups.pivots, len(groups.visits))
+            step = STEP * TILE * methods.screen_seconds(method.bits, width, question.k)
+            priced = (*budget, step / methods.recheck_seconds(width))
+            result = search_groups(
+                variant,
+                *(block, order, ends, centers, self._frame, panel, groups, question, raw, size),
+                *(priced, *WORKSPACE.arrays(width)),
+            )
+        return result
+
+
+class Plan:
+    def __init__(self, search: Search, ladder: list[Method], k: int, rows: int, run: ForRanges) -> None:
+        self._search, self._ladder, self._rows, self._run = search, ladder, rows, run
+        count, width = search.centers.shape
+        self._seconds = [methods.row_seconds(method, count, width, k) for method in ladder]
+        self._rung, self._blocks, self._preparing = 0, counter(1), threading.Lock()
+        self.row_seconds = self._seconds[0]
+        self.best_rows = 256 * group_count(count) if ladder[0].pruned else 256
+        self._prepare(ladder[0])
+
+    def _prepare(self, method: Method) -> None:
+        if method is not SCAN:
+            with self._preparing:
+                self._search.prepare(method, self._run)
+
+    def _budget(self, rung: int, rows: int) -> tuple[float, float]:
+        """The rechecks at which the next method becomes the faster."""
+        if rung + 1 == len(self._ladder):
+            return UNLIMITED
+        count, width = self._search.centers.shape
+        saving = self._seconds[rung + 1] - self._seconds[rung]
+        allowance = TILE * saving
+        if self._ladder[rung].pruned:  # its budget also pays for screening, and is all or nothing
+            saving = min(seconds for seconds, method in zip(self._seconds, self._ladder, strict=True) if not method.pruned)
+            allowance = 0.15 * rows * saving
+        saving += self._search.prepare_seconds(self._ladder[rung + 1]) / self._rows
+        recheck = methods.recheck_seconds(width)
+        return max(saving, 0) / recheck + 1, max(allowance, 0) / recheck
+
+    def answer(self, block: Array, question: Question, answers: Answers) -> int:
+        # Later rows may be easier, so now and then a block starts from the top again.
+        rung = self._rung if next(self._blocks) % 16 else 0
+        start, first_invalid = 0, -1
+        while start < len(block):
+            method = self._ladder[rung]
+            self._prepare(method)
+            most = max(int(LONGEST_KERNEL_SECONDS / self._seconds[rung]), 1 if method is SCAN else TILE)
+            rows = block[start : start + most]
+            part = answers.rows(question, start, start + len(rows))
+            budget = self._budget(rung, len(rows))
+            if question.kind != LABELS:  # these rechecks are the answer itself
+                budget = (budget[0] + question.k, budget[1])
+            done, invalid = self._search.run(method, rows, question, part, budget)
+            if first_invalid < 0 and invalid < len(rows):
+                first_invalid = start + invalid
+            start, rung = start + done, rung + (done < len(rows))
+        self._rung = rung
+        return first_invalid

@@ -1,0 +1,58 @@
+"""Scratch memory of the search kernels: one record, so that they pass a single pointer."""
+
+import threading
+
+import numpy as np
+
+from ..contract import Array
+from .target import TILE
+
+SLOTS = 1024  # centres screened between two rechecks; a slot number fits in a key's low bits
+MAX_NEIGHBOURS = 64
+BATCH = 8  # tiles that share one pass over a run of centres
+BATCH_LINES = 262_144 // (4 * TILE)  # and the most lines that their words may take
+
+# Lines of `terms`. Each vector, row or centre, has these five numbers; docs/exactness.md uses them.
+BIAS, UNIT, ERROR, LENGTH, NORM = range(5)
+
+RECORD = np.dtype(
+    [
+        ("keys", np.int32, (SLOTS, TILE)),  # each lower bound, tagged with its slot
+        ("pivot_keys", np.int32, (SLOTS, TILE)),
+        ("least", np.int32, (MAX_NEIGHBOURS + 2, TILE)),  # the least keys, ascending
+        ("slot_numbers", np.int32, SLOTS),
+        ("slot_centers", np.int32, SLOTS),
+        ("starts", np.int64, TILE),  # flat offsets of the rows being packed
+        ("members", np.int32, (BATCH, TILE)),  # each lane's row
+        ("terms", np.float32, (BATCH, 5, TILE)),
+        ("distances", np.float64, (BATCH, MAX_NEIGHBOURS, TILE)),  # exact, ascending
+        ("neighbours", np.int32, (BATCH, MAX_NEIGHBOURS, TILE)),
+        ("rivals", np.int32, TILE),  # the centres being rechecked
+        ("measured", np.float64, TILE),  # and their exact distances
+        ("tame", np.int64, BATCH),  # masks of the lanes that the screen's range can hold
+        ("pending", np.int64, 16),  # the summation tree's stack
+        ("partial", np.float64, 16),
+    ]
+)
+
+
+def _aligned(size: int) -> Array:
+    raw = np.empty(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size]
+
+
+class Workspace(threading.local):
+    def __init__(self) -> None:
+        self.record = _aligned(RECORD.itemsize).view(RECORD)
+        self.record["slot_numbers"] = np.arange(SLOTS)
+        self._lines: Array = np.empty(0, np.float32)
+
+    def arrays(self, width: int) -> tuple[Array, Array]:
+        """Lines for a batch of packed tiles and one tile before it is quantised; the record."""
+        needed = (BATCH_LINES + width + 4) * TILE
+        if len(self._lines) < needed:
+            self._lines = _aligned(4 * needed).view(np.float32)
+        return self._lines, self.record
+
+
+WORKSPACE = Workspace()

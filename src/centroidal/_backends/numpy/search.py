@@ -1,0 +1,144 @@
+"""Screen with a float32 matrix product, then recheck the survivors by the definition."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import bounds
+from ..contract import (
+    DIAGNOSTICS,
+    NEIGHBOURS,
+    Answers,
+    Array,
+    ForRanges,
+    Question,
+    is_outside,
+    margin_and_gap,
+)
+
+SCORES = 2**19  # held at a time
+VALUES = 2**17  # row values widened at a time
+UNSCREENED = 2**13  # fewer row values times centres are not worth a screen
+
+
+class Panel(NamedTuple):
+    origin: Array
+    scale: float
+    weights: Array  # (K, d + 1): a shifted row with a trailing 1 scores `weights @ row`
+
+
+def in_screen_frame(rows: Array, origin: Array, scale: float) -> tuple[Array, Array]:
+    """Shifted, scaled float32 rows with a trailing 1, and their squared lengths."""
+    shifted = np.ones((len(rows), rows.shape[1] + 1), np.float32)
+    step = max(VALUES // rows.shape[1], 1)
+    for at in range(0, len(rows), step):
+        np.multiply(rows[at : at + step] - origin, scale, out=shifted[at : at + step, :-1])
+    return shifted, np.einsum("ij,ij->i", shifted[:, :-1], shifted[:, :-1])
+
+
+def least_per_row(count: int, k: int, row: Array, center: Array, value: Array) -> tuple[Array, Array]:
+    """From (row, centre, value) triples, at least `k` a row, each row's `k` least."""
+    if k == 1:
+        least, winner = np.full(count, np.inf), np.full(count, center.max())
+        np.minimum.at(least, row, value)
+        tied = value == least[row]
+        np.minimum.at(winner, row[tied], center[tied])
+        return winner[:, None], least[:, None]
+    order = np.lexsort((center, value, row))
+    kept = order[np.searchsorted(row[order], np.arange(count))[:, None] + np.arange(k)]
+    return center[kept], value[kept]
+
+
+class Search:
+    best_rows = 1
+
+    def __init__(self, centers: Array) -> None:
+        self.centers = centers
+        count, width = centers.shape
+        self.row_seconds = 1e-9 * (40 + 3 * width + count * (0.5 + 0.02 * width))
+        self.quick_rows = int(1e-3 / self.row_seconds)
+
+    def plan(self, count: int, k: int, sample: Callable[[], Array], run: ForRanges) -> "Search":
+        if count * self.centers.size > UNSCREENED:
+            with np.errstate(all="ignore"):
+                _ = self.panel  # built once, before threads want it
+        return self
+
+    def answer(self, block: Array, question: Question, answers: Answers) -> int:
+        count, width = self.centers.shape
+        step = max(min(SCORES // count, 4 * VALUES // width, 8192), 1)
+        invalid = -1
+        with np.errstate(all="ignore"):
+            for start in range(0, len(block), step):
+                rows = block[start : start + step]
+                winners, least = self._neighbours(rows, question.k)
+                valid = least[:, 0] < np.inf
+                if invalid < 0 and not valid.all():
+                    invalid = start + int(valid.argmin())
+                _write(question, answers.rows(question, start, start + step), winners, least, valid)
+        return invalid
+
+    def _neighbours(self, rows: Array, k: int) -> tuple[Array, Array]:
+        if len(rows) * self.centers.size > UNSCREENED:
+            survivors = np.flatnonzero(self.survivors(rows, k))
+        else:
+            survivors = np.arange(len(rows) * len(self.centers))
+        center, row = np.divmod(survivors, len(rows))
+        values = np.empty(len(row))
+        step = max(VALUES // rows.shape[1], 1)
+        for at in range(0, len(row), step):
+            pairs = slice(at, at + step)
+            values[pairs] = self.measure(rows.take(row[pairs], axis=0), center[pairs])
+        return least_per_row(len(rows), k, row, center, values)
+
+    def measure(self, rows: Array, center: Array) -> Array:
+        """The definition, for each row and its own centre."""
+        steps = np.subtract(rows, self.centers.take(center, axis=0), dtype=np.float64)
+        return np.asarray(np.square(steps, out=steps).sum(axis=-1))
+
+    @cached_property
+    def panel(self) -> Panel:
+        sample = self.centers[:: max(len(self.centers) // 32, 1)].astype(np.float64)
+        origin = np.sort(sample, axis=0)[len(sample) // 2]
+        size = np.sort(np.abs(sample - origin).sum(axis=1))[len(sample) // 2]
+        limit = bounds.MAX_SCALE_EXPONENT
+        scale = math.ldexp(1, min(max(-math.frexp(size)[1], -limit), limit))
+        weights, norms = in_screen_frame(self.centers, origin, scale)
+        weights *= -2
+        weights[:, -1] = norms * (1 - bounds.rounding_slack(len(origin)))
+        wild = ~(norms < bounds.TAME_CENTER)
+        weights[wild], weights[wild, -1] = 0, bounds.FAR
+        return Panel(origin, scale, weights)
+
+    def survivors(self, rows: Array, k: int) -> Array:
+        """A `(K, n)` mask that holds each row's `k` nearest centres."""
+        origin, scale, weights = self.panel
+        shifted, norms = in_screen_frame(rows, origin, scale)
+        wild = ~(norms < bounds.TAME_ROW)
+        shifted[wild] = 0
+        scores = weights @ shifted.T
+        # The least scores of k disjoint sets of centres belong to k centres.
+        kth = np.max([scores[first::k].min(axis=0) for first in range(k)], axis=0)
+        share = 1.5 * bounds.rounding_slack(len(origin))
+        window = share * (8 * norms + 8 * np.maximum(kth + norms, 0)) + 16 * bounds.FLOOR
+        limit = np.where(wild | (kth > bounds.FAR / 4), np.inf, kth + window)
+        mask: Array = scores <= limit
+        if wild.any():
+            mask[k:, ~np.isfinite(rows).all(axis=1)] = False
+        return mask
+
+
+def _write(question: Question, answers: Answers, winners: Array, least: Array, valid: Array) -> None:
+    if question.kind == NEIGHBOURS:
+        answers.winners[:], answers.first[:] = winners.ravel(), least.ravel()
+        return
+    kept = valid & ~is_outside(least[:, 0], question.lambda_open)
+    answers.winners[:] = question.codes[np.where(kept, winners[:, 0], -1)]
+    if question.kind == DIAGNOSTICS:
+        s2 = least[:, 1] if question.k > 1 else np.inf
+        margin, gap = margin_and_gap(least[:, 0], s2, question.lambda_open, np.sqrt)
+        answers.first[:] = np.where(valid, margin, np.nan)
+        answers.second[:] = np.where(valid, gap, np.nan)

@@ -1,0 +1,1 @@
+"""The labelling rule, prepared models, model files and saved judges."""

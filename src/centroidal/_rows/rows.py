@@ -1,0 +1,146 @@
+"""Rows of any origin, shape, layout and real dtype, read as blocks that a back end accepts."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._backends.contract import BLOCK_DTYPES, MAX_WIDTH, Array
+from .._runtime.pool import for_ranges, range_size
+from .._runtime.settings import active_threads
+from .adapters import adapt
+
+COPY_BYTES = 2**24  # of converted blocks, over all threads
+STORED_CHUNK_BYTES = 2**27  # a larger chunk of a stored array is read in parts
+
+
+class InvalidRowError(ValueError):
+    """A row has no answer. `row` counts along all leading axes, in C order."""
+
+    row = -1
+
+
+def pieces(shape: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[Any, ...]]:
+    """Basic indices that together select positions `start:stop` of `shape`, in C order."""
+    inner = math.prod(shape[1:])
+    while start < stop:
+        outer, offset = divmod(start, inner)
+        if offset or stop - start < inner:
+            end = min(offset + stop - start, inner)
+            yield from ((outer, *index) for index in pieces(shape[1:], offset, end))
+            start += end - offset
+        else:
+            yield (slice(outer, stop // inner),)
+            start = stop // inner * inner
+
+
+def block_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
+    """The dtype of blocks: one that widens to the same float64 values."""
+    if dtype.kind not in "biuf":
+        kind = {"c": "complex numbers", "O": "Python objects", "U": "strings", "S": "strings"}
+        found = kind.get(dtype.kind, "other values")
+        raise TypeError(f"{name} must hold real numbers, not {found} (dtype {dtype})")
+    if (native := dtype.newbyteorder("=")) in BLOCK_DTYPES:
+        return np.dtype(native.type)
+    return np.dtype({1: np.uint8, 2: np.float32}.get(dtype.itemsize, np.float64))
+
+
+def is_block(data: Any) -> bool:
+    """Whether a back end can take `data` as it is."""
+    if type(data) is not np.ndarray or data.ndim != 2 or data.dtype not in BLOCK_DTYPES:
+        return False
+    flags = data.flags
+    return bool(flags.c_contiguous and flags.aligned)
+
+
+class Rows:
+    """`(..., d)` data seen as `count` rows of `width` values. `shape` is the leading shape."""
+
+    def __init__(self, data: Any, name: str = "rows") -> None:
+        source = adapt(data, name)
+        self.name, self.dtype = name, block_dtype(source.dtype, name)
+        if len(source.shape) < 2:
+            raise ValueError(
+                f"{name} must have shape (..., d) with at least two axes, not {source.shape}; "
+                f"pass one row as {name}[None]"
+            )
+        self.shape: tuple[int, ...] = tuple(source.shape[:-1])
+        self.count: int = math.prod(self.shape)
+        self.width: int = source.shape[-1]
+        if not 1 <= self.width <= MAX_WIDTH:
+            raise ValueError(f"{name} must have 1 to {MAX_WIDTH:,} columns, not {self.width:,}")
+        if isinstance(source, np.ndarray) and source.flags.c_contiguous:
+            source = source.reshape(self.count, self.width)
+        self.source = source
+        self.in_place = is_block(source)
+
+    def block(self, start: int, stop: int) -> Array:
+        if self.in_place:
+            return self.source[start:stop]  # type: ignore[no-any-return]
+        with np.errstate(over="ignore"):  # long doubles that overflow are reported as infinite
+            parts = [
+                np.require(self.source[index], self.dtype, "CAE").reshape(-1, self.width)
+                for index in pieces(self.source.shape[:-1], start, stop)
+            ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def block_size(self, row_seconds: float, at_least: int = 1) -> int:
+        """Rows per block for a pass whose results do not depend on the blocks."""
+        if self.in_place:
+            return range_size(self.count, row_seconds, at_least, 32)
+        row_bytes = self.width * (self.dtype.itemsize + self.source.dtype.itemsize)
+        most = max(COPY_BYTES // (active_threads() * row_bytes), 1)
+        if not isinstance(self.source, np.ndarray):
+            at_least = most  # each read has a price of its own
+        size = min(range_size(self.count, row_seconds + 2e-10 * row_bytes, at_least, 32), most)
+        return self.whole_chunks(size)
+
+    def whole_chunks(self, size: int) -> int:
+        """`size`, adjusted so that no chunk of an HDF5 or Zarr array is decoded twice."""
+        chunks = getattr(self.source, "chunks", None)
+        if not chunks or not isinstance(chunks[0], int):
+            return size
+        chunk = chunks[0] * math.prod(self.shape[1:])
+        parts = -(-chunk * self.width * self.dtype.itemsize // STORED_CHUNK_BYTES)
+        return max(size // chunk * chunk, -(-chunk // parts))
+
+    def sample(self) -> Array:
+        """A few rows, spread out where that is cheap."""
+        if self.in_place:
+            return np.ascontiguousarray(self.source[:: max(self.count // 8, 1)][:8])
+        return self.block(0, min(self.count, 8))
+
+    def position(self, row: int) -> str:
+        if len(self.shape) == 1:
+            return f"row {row}"
+        return f"row {tuple(map(int, np.unravel_index(row, self.shape)))}"
+
+    def invalid(self, row: int, hint: str = "") -> InvalidRowError:
+        cause = "holds NaN or infinity"
+        if np.isfinite(self.block(row, row + 1)).all():
+            cause = "is out of range: a result for it is not a finite float64"
+        error = InvalidRowError(f"{self.name}: {self.position(row)} {cause}{hint}")
+        error.row = row
+        return error
+
+
+def finite_matrix(data: Any, name: str, shape: str, *, copy: bool = False) -> Array:
+    """A small 2-D argument in memory, as float32 if that holds it exactly and float64 otherwise."""
+    if not is_block(data) or data.itemsize < 4 or copy:
+        source = adapt(data, name)
+        dtype = np.promote_types(block_dtype(source.dtype, name), np.float32)
+        if len(source.shape) != 2:
+            raise ValueError(f"{name} must have shape {shape}, not {source.shape}")
+        with np.errstate(over="ignore"):
+            data = np.array(source[slice(0, source.shape[0]),], dtype, order="C")
+    matrix: Array = data
+    if matrix.size > 8192 or not math.isfinite(np.vdot(matrix, matrix)):
+
+        def check(start: int, stop: int) -> None:
+            if not (finite := np.isfinite(matrix[start:stop])).all():
+                row = start + finite.all(axis=1).argmin()
+                raise ValueError(f"{name}: row {row} holds NaN or infinity")
+
+        for_ranges(check, len(matrix), 2e-10 * matrix.shape[1])
+    return matrix

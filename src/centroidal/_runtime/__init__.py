@@ -1,0 +1,1 @@
+"""Settings, threads and progress."""
