@@ -63,6 +63,7 @@ class Plan(Protocol):
 
     row_seconds: float  # a rough cost, for sizing blocks
     best_rows: int  # smaller blocks run slower
+    uses_blas: bool
 
     def answer(self, block: Array, question: Question, answers: Answers) -> int:
         """Write the float64 definition's answers. Return the first invalid row, or -1.

@@ -17,6 +17,7 @@ from .._backends.contract import (
 )
 from .._rows.outputs import outputs_for
 from .._rows.rows import Rows, finite_matrix
+from .._runtime.blas import serial_blas
 from .._runtime.pool import for_ranges, map_ranges
 from .._runtime.progress import progress_bar
 
@@ -76,6 +77,6 @@ def ask(
 
     stored = not all(output.in_place for output in outputs)
     size = rows.block_size(plan.row_seconds, max(plan.best_rows, stored * STORED_RESULT_ROWS))
-    with progress_bar(progress, rows.count, "rows") as advance:
+    with progress_bar(progress, rows.count, "rows") as advance, serial_blas(plan.uses_blas):
         map_ranges(answer, rows.count, size, advance)
     return [output.array for output in outputs]

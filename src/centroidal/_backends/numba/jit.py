@@ -1,15 +1,17 @@
 """JIT options and the on-disk compile cache, in one place."""
 
+import gc
 import hashlib
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.types import unliteral
 
 from .target import IDENTITY
 
@@ -28,8 +30,11 @@ _BUILD = hashlib.sha256(_SOURCES + repr((IDENTITY, numba.config.BOUNDSCHECK)).en
 
 def helper(function: Function) -> Function:
     """A function that only jitted code calls; it is inlined there."""
-    jit = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
-    return cast(Function, jit(function))
+    dispatcher = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    # Numba would compile it anew for each constant argument, which inlining makes pointless.
+    typed = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: typed(tuple(map(unliteral, args)), kws)
+    return cast(Function, dispatcher)
 
 
 class Kernel:
@@ -48,7 +53,7 @@ class Kernel:
     def __call__(self, variant: object, *args: Any) -> Any:
         compiled = self._compiled.get(variant)
         if compiled is None:
-            with _COMPILING:
+            with _COMPILING, _without_collection():
                 if variant not in self._compiled:
                     self._compiled[variant] = self._compile(tuple(map(_type_of, args)))
             compiled = self._compiled[variant]
@@ -77,6 +82,18 @@ class Kernel:
 
 
 _COMPILING = threading.Lock()
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Compiling allocates so much that the garbage collector would take a fifth of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _type_of(value: Any) -> Any:

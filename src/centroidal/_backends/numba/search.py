@@ -130,6 +130,8 @@ class Search:
 
 
 class Plan:
+    uses_blas = False
+
     def __init__(self, search: Search, ladder: list[Method], k: int, rows: int, run: ForRanges) -> None:
         self._search, self._ladder, self._rows, self._run = search, ladder, rows, run
         count, width = search.centers.shape

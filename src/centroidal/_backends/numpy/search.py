@@ -10,6 +10,7 @@ import numpy as np
 from .. import bounds
 from ..contract import (
     DIAGNOSTICS,
+    LABELS,
     NEIGHBOURS,
     Answers,
     Array,
@@ -19,13 +20,13 @@ from ..contract import (
     margin_and_gap,
 )
 
-SCORES = 2**19  # held at a time
+SCORES = 2**19  # held at a time; twice as many for wide rows, whose products need the size
 VALUES = 2**17  # row values widened at a time
 UNSCREENED = 2**13  # fewer row values times centres are not worth a screen
 
 
 class Panel(NamedTuple):
-    origin: Array
+    origin: Array  # one centre's value in each column, so exact in the centres' dtype
     scale: float
     weights: Array  # (K, d + 1): a shifted row with a trailing 1 scores `weights @ row`
 
@@ -53,7 +54,7 @@ def least_per_row(count: int, k: int, row: Array, center: Array, value: Array) -
 
 
 class Search:
-    best_rows = 1
+    best_rows, uses_blas = 512, True
 
     def __init__(self, centers: Array) -> None:
         self.centers = centers
@@ -69,28 +70,32 @@ class Search:
 
     def answer(self, block: Array, question: Question, answers: Answers) -> int:
         count, width = self.centers.shape
-        step = max(min(SCORES // count, 4 * VALUES // width, 8192), 1)
+        step = max(min(SCORES * (1 + (width > 256)) // count, 4 * VALUES // width, 8192), 1)
         invalid = -1
         with np.errstate(all="ignore"):
             for start in range(0, len(block), step):
                 rows = block[start : start + step]
-                winners, least = self._neighbours(rows, question.k)
+                winners, least = self._neighbours(rows, question)
                 valid = least[:, 0] < np.inf
                 if invalid < 0 and not valid.all():
                     invalid = start + int(valid.argmin())
                 _write(question, answers.rows(question, start, start + step), winners, least, valid)
         return invalid
 
-    def _neighbours(self, rows: Array, k: int) -> tuple[Array, Array]:
-        if len(rows) * self.centers.size > UNSCREENED:
-            survivors = np.flatnonzero(self.survivors(rows, k))
+    def _neighbours(self, rows: Array, question: Question) -> tuple[Array, Array]:
+        k, screened = question.k, len(rows) * self.centers.size > UNSCREENED
+        if screened:
+            mask, upper = self.survivors(rows, k)
         else:
-            survivors = np.arange(len(rows) * len(self.centers))
-        center, row = np.divmod(survivors, len(rows))
-        values = np.empty(len(row))
+            mask = np.ones((len(self.centers), len(rows)), bool)
+        center, row = np.divmod(np.flatnonzero(mask), len(rows))
+        values, unsure = np.zeros(len(row)), np.arange(len(row))
+        if screened and question.kind == LABELS:  # a lone survivor inside needs no distance
+            settled = (np.bincount(row) == 1) & (upper < question.lambda_open)
+            unsure = np.flatnonzero(~settled[row])
         step = max(VALUES // rows.shape[1], 1)
-        for at in range(0, len(row), step):
-            pairs = slice(at, at + step)
+        for at in range(0, len(unsure), step):
+            pairs = unsure[at : at + step]
             values[pairs] = self.measure(rows.take(row[pairs], axis=0), center[pairs])
         return least_per_row(len(rows), k, row, center, values)
 
@@ -111,10 +116,10 @@ class Search:
         weights[:, -1] = norms * (1 - bounds.rounding_slack(len(origin)))
         wild = ~(norms < bounds.TAME_CENTER)
         weights[wild], weights[wild, -1] = 0, bounds.FAR
-        return Panel(origin, scale, weights)
+        return Panel(origin.astype(self.centers.dtype), scale, weights)
 
-    def survivors(self, rows: Array, k: int) -> Array:
-        """A `(K, n)` mask that holds each row's `k` nearest centres."""
+    def survivors(self, rows: Array, k: int) -> tuple[Array, Array]:
+        """A `(K, n)` mask that holds each row's `k` nearest centres, and a bound on their distance."""
         origin, scale, weights = self.panel
         shifted, norms = in_screen_frame(rows, origin, scale)
         wild = ~(norms < bounds.TAME_ROW)
@@ -128,7 +133,7 @@ class Search:
         mask: Array = scores <= limit
         if wild.any():
             mask[k:, ~np.isfinite(rows).all(axis=1)] = False
-        return mask
+        return mask, (limit + norms).astype(np.float64) / scale**2
 
 
 def _write(question: Question, answers: Answers, winners: Array, least: Array, valid: Array) -> None:
