@@ -1,8 +1,13 @@
+import pickle
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 import centroidal
-from support import HAS_NUMBA, METHODS, force_method
+from support import HAS_NUMBA, METHODS, force_method, stand_in_judge
 
 settings.register_profile(
     "seeded",
@@ -29,3 +34,12 @@ def engine(request, monkeypatch):
         force_method(monkeypatch, request.param)
     with centroidal.config(backend="numpy" if request.param == "numpy" else "numba"):
         yield request.param
+
+
+@pytest.fixture
+def judge_file(tmp_path, monkeypatch):
+    """A pickled stand-in judge, with a stand-in atom_hifi to load it."""
+    judge_class = SimpleNamespace(load=lambda path: pickle.loads(Path(path).read_bytes()))
+    monkeypatch.setitem(sys.modules, "atom_hifi", SimpleNamespace(Judge=judge_class))
+    (tmp_path / "judge.pkl").write_bytes(pickle.dumps(stand_in_judge()))
+    return tmp_path / "judge.pkl"

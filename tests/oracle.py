@@ -35,3 +35,30 @@ def label(rows, centers, lambda_open=np.inf, local_of_old=None, offset=0):
         q = s1 / lambda_open
         results = np.where(q > 1, -1, winner + offset), q - 1, np.sqrt(s2) - np.sqrt(s1)
     return tuple(result.reshape(np.shape(rows)[:-1]) for result in results)
+
+
+def expectile_losses(rows, centers, indices):
+    t = wide(rows)[:, None, :] - wide(centers)
+    s, p = (t * t).sum(axis=-1), (t * indices).sum(axis=-1)
+    return (s + np.sqrt(s) * p) / 2
+
+
+def product_in_order(rows, matrix):
+    total = np.zeros((len(rows), matrix.shape[1]))
+    for j in range(len(matrix)):
+        total += wide(rows)[:, j, None] * matrix[j]
+    return total
+
+
+def unit_rows(rows):
+    return wide(rows) / np.sqrt((wide(rows) ** 2).sum(axis=-1, keepdims=True))
+
+
+def best_response(rows, assignments, centers, indices, radius, gram):
+    result = np.array(indices)
+    for k, center in enumerate(centers):
+        t = rows[assignments == k] - center
+        skew = np.sqrt(((t @ gram) * t).sum(axis=1)) @ t
+        if skew.any():
+            result[k] = -radius * skew / np.sqrt(skew @ gram @ skew)
+    return result

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -82,3 +83,14 @@ def run_python(code, cwd=None, **environment):
     done = subprocess.run(command, capture_output=True, text=True, env=env, cwd=cwd, timeout=300, check=False)
     assert done.returncode == 0, done.stderr
     return done
+
+
+def stand_in_judge():
+    embedder = SimpleNamespace(_embed_op=np.eye(6, 3))
+    fit = SimpleNamespace(backend="kmeans", centers=blobs(1, 3, 4)[1], n_groups=4, abstain_lambda=0.4, embedder=embedder)
+    return SimpleNamespace(
+        cluster_per_el={"Cu": fit},
+        group_order_per_el={"Cu": SimpleNamespace(local_of_old=np.array([2, 0, 3, 1]))},
+        group_id_offset={"Cu": 10},
+        _refined_ids_applied=True,
+    )

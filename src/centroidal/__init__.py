@@ -1,7 +1,34 @@
 """Exact, fast nearest-centroid labels, and the fits that they rest on."""
 
-from ._labelling.labeller import Labeller, label_rows
-from ._labelling.neighbours import nearest
+from ._clustering.api import assign_expectile, expectile_clustering, kmeans
+from ._clustering.fitting import ClusterResult
+from ._clustering.geometries import (
+    EuclideanGeometry,
+    GramGeometry,
+    HilbertGeometry,
+    WeightedEuclideanGeometry,
+    expectile_loss,
+)
+from ._clustering.strategies import (
+    BestResponseIndexStrategy,
+    ClusterSpecificIndexStrategy,
+    CustomIndexStrategy,
+    GlobalIndexStrategy,
+    IndexStrategy,
+)
+from ._labelling.identities import ARRAY_SHA256_DEFINITION, array_sha256, file_sha256
+from ._labelling.judges import load_judge
+from ._labelling.labeller import Labeller, label_from_judge, label_rows
+from ._labelling.neighbours import nearest, vq
+from ._pca.operator import PCAOperator, eigendecomposition, pca_operator
+from ._pca.policy import PCAPolicy, broken_stick, broken_stick_dim
 from ._runtime.settings import config, info
 
-__all__ = ["Labeller", "config", "info", "label_rows", "nearest"]
+__all__ = [
+    "ARRAY_SHA256_DEFINITION", "BestResponseIndexStrategy", "ClusterResult", "ClusterSpecificIndexStrategy",
+    "CustomIndexStrategy", "EuclideanGeometry", "GlobalIndexStrategy", "GramGeometry", "HilbertGeometry",
+    "IndexStrategy", "Labeller", "PCAOperator", "PCAPolicy", "WeightedEuclideanGeometry", "array_sha256",
+    "assign_expectile", "broken_stick", "broken_stick_dim", "config", "eigendecomposition", "expectile_clustering",
+    "expectile_loss", "file_sha256", "info", "kmeans", "label_from_judge", "label_rows", "load_judge", "nearest",
+    "pca_operator", "vq",
+]

@@ -63,7 +63,6 @@ class Plan(Protocol):
 
     row_seconds: float  # a rough cost, for sizing blocks
     best_rows: int  # smaller blocks run slower
-    uses_blas: bool
 
     def answer(self, block: Array, question: Question, answers: Answers) -> int:
         """Write the float64 definition's answers. Return the first invalid row, or -1.
@@ -83,10 +82,64 @@ class Search(Protocol):
     def plan(self, count: int, k: int, sample: Callable[[], Array], run: ForRanges) -> Plan:
         """Get ready for `count` rows, a few of which `sample()` returns."""
 
+    def improve(self, block: Array, limits: Array, weights: Array, gains: Array) -> None:
+        """Visit each row and centre whose squared distance `s` is under the row's limit.
+
+        Add `weight * (limit - s)` to the centre's gain, in row order, or if `gains` is `UNUSED`
+        lower the limit to `s`.
+        """
+
+
+class Projection(Protocol):
+    def apply(self, block: Array, out: Array) -> None:
+        """`block @ matrix`, accumulated in float64."""
+
+
+# Columns that follow the d sums of a cluster in `tally`. A row's size is its largest magnitude.
+COUNT, WEIGHT, MASS, WEIGHT_LOST, MASS_LOST = range(-5, 0)
+# And in `residual_sums`: weighted sums of 1, |t|, |t|^2 and |t| <u, t>.
+TOTAL, LENGTHS, SQUARES, TILTS = range(-4, 0)
+
 
 class Backend(Protocol):
+    """Sums are float64 and run in row order, so that back ends agree bit for bit.
+
+    Assignments are int32, with -1 for none. Weights are float64, or `UNUSED` for all ones.
+    """
+
     NAME: str
     INSTRUCTIONS: str
     MAX_NEIGHBOURS: int
+    USES_BLAS: bool
 
-    def Search(self, centers: Array) -> Search: ...
+    def Search(self, centers: Array) -> Search:
+        """A search by squared distance."""
+
+    def TiltedSearch(self, centers: Array, indices: Array) -> Search:
+        """A search by expectile loss, for NEIGHBOURS questions. Both arrays are float64."""
+
+    def Projection(self, matrix: Array, in_order: bool) -> Projection:
+        """With `in_order`, rounded products are added from the first column to the last."""
+
+    def normalize(self, block: Array, out: Array) -> None:
+        """`x / sqrt((x * x).sum())` in float64; NaN where that sum is 0 or not finite."""
+
+    def tally(self, block: Array, old: Array, new: Array, weights: Array, sums: Array) -> int:
+        """Move each row whose assignment changed from its old cluster's sums to its new one's.
+
+        Rows of no weight are left out. Returns how many moved.
+        """
+
+    def residual_sums(
+        self,
+        block: Array,
+        assignments: Array,
+        weights: Array,
+        centers: Array,
+        indices: Array | None,
+        sums: Array,
+    ) -> int:
+        """Add up `|t| t`, or with indices `(1 + <u, t> / 2|t|) t`, for residuals `t`, weighted.
+
+        Returns the first row whose assignment is out of range or whose `|t|^2` is not finite, or -1.
+        """

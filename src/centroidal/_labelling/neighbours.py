@@ -4,11 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _backends
-from .._backends.contract import UNUSED, Answers
-from .._rows.rows import Rows, is_block
-from .._runtime.settings import active_backend, whole_number
-from .engine import ask, check_width, checked_centers, neighbours_question
+from .._rows.asking import Neighbours, checked_centers
+from .._runtime.settings import whole_number
 
 
 def nearest(rows: Any, centers: Any, k: int = 1) -> tuple[Any, Any]:
@@ -18,16 +15,20 @@ def nearest(rows: Any, centers: Any, k: int = 1) -> tuple[Any, Any]:
     distances, both `(..., k)`, with the bits of the float64 definition.
     """
     centers = checked_centers(centers)
-    k = whole_number(k, "k", 1, len(centers))
-    backend = active_backend()
-    if k > backend.MAX_NEIGHBOURS:
-        backend = _backends.load("numpy")
-    search, question = backend.Search(centers), neighbours_question(k)
-    if is_block(rows) and len(rows) <= search.quick_rows and rows.shape[1] == centers.shape[1]:
-        indices, distances = np.empty((len(rows), k), np.int64), np.empty((len(rows), k))
-        if search.answer(rows, question, Answers(indices.ravel(), distances.ravel(), UNUSED)) < 0:
-            return indices, distances
-    source = Rows(rows)
-    check_width(source, centers.shape[1], " from the centres")
-    indices, distances = ask(search, source, question, (np.int64, np.float64))
-    return indices, distances
+    return Neighbours(centers, whole_number(k, "k", 1, len(centers)))(rows)
+
+
+def vq(obs: Any, code_book: Any, check_finite: bool = True) -> tuple[Any, Any]:
+    """`scipy.cluster.vq.vq`: each observation's nearest code, as int32, and its distance.
+
+    The search finds NaN and infinity for free, so they are errors whatever `check_finite` says.
+    """
+    obs, code_book = np.asanyarray(obs), np.asanyarray(code_book)
+    if obs.ndim != code_book.ndim or obs.ndim not in (1, 2):
+        raise ValueError(f"obs and code_book must both be 1-D or 2-D, not {obs.shape} and {code_book.shape}")
+    if obs.ndim == 1:
+        obs, code_book = obs[:, None], code_book[:, None]
+    codes, squares = Neighbours(checked_centers(code_book), 1, dtype=np.int32)(obs)
+    dtype = np.promote_types(obs.dtype, code_book.dtype)
+    distances = np.sqrt(squares, out=squares).ravel()
+    return codes.ravel(), distances.astype(dtype) if dtype == np.float32 else distances

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from .._backends.contract import BLOCK_DTYPES, MAX_WIDTH, Array
-from .._runtime.pool import for_ranges, range_size
+from .._runtime.pool import map_ranges, range_size
 from .._runtime.settings import active_threads
 from .adapters import adapt
 
@@ -16,9 +17,21 @@ STORED_CHUNK_BYTES = 2**27  # a larger chunk of a stored array is read in parts
 
 
 class InvalidRowError(ValueError):
-    """A row has no answer. `row` counts along all leading axes, in C order."""
+    """A row has no answer. The arguments are the array's name, the row's index and the cause."""
 
-    row = -1
+    def __str__(self) -> str:
+        name, index, cause = self.args
+        return f"{name}: row {index[0] if len(index) == 1 else index} {cause}"
+
+    def because(self, cause: str) -> "InvalidRowError":
+        return InvalidRowError(*self.args[:2], cause)
+
+    def moved(self, start: tuple[Any, ...]) -> "InvalidRowError":
+        """The same error for a larger array, in which this one begins at `start`."""
+        name, index, cause = self.args
+        if any(map(math.isnan, start)):
+            return InvalidRowError(f"a chunk of {name}", index, cause)
+        return InvalidRowError(name, tuple(map(sum, zip_longest(index, start, fillvalue=0))), cause)
 
 
 def pieces(shape: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[Any, ...]]:
@@ -111,18 +124,11 @@ class Rows:
             return np.ascontiguousarray(self.source[:: max(self.count // 8, 1)][:8])
         return self.block(0, min(self.count, 8))
 
-    def position(self, row: int) -> str:
-        if len(self.shape) == 1:
-            return f"row {row}"
-        return f"row {tuple(map(int, np.unravel_index(row, self.shape)))}"
-
     def invalid(self, row: int, hint: str = "") -> InvalidRowError:
         cause = "holds NaN or infinity"
         if np.isfinite(self.block(row, row + 1)).all():
             cause = "is out of range: a result for it is not a finite float64"
-        error = InvalidRowError(f"{self.name}: {self.position(row)} {cause}{hint}")
-        error.row = row
-        return error
+        return InvalidRowError(self.name, tuple(map(int, np.unravel_index(row, self.shape))), cause + hint)
 
 
 def finite_matrix(data: Any, name: str, shape: str, *, copy: bool = False) -> Array:
@@ -136,11 +142,13 @@ def finite_matrix(data: Any, name: str, shape: str, *, copy: bool = False) -> Ar
             data = np.array(source[slice(0, source.shape[0]),], dtype, order="C")
     matrix: Array = data
     if matrix.size > 8192 or not math.isfinite(np.vdot(matrix, matrix)):
-
-        def check(start: int, stop: int) -> None:
-            if not (finite := np.isfinite(matrix[start:stop])).all():
-                row = start + finite.all(axis=1).argmin()
-                raise ValueError(f"{name}: row {row} holds NaN or infinity")
-
-        for_ranges(check, len(matrix), 2e-10 * matrix.shape[1])
+        check_finite(Rows(matrix, name))
     return matrix
+
+
+def check_finite(rows: Rows) -> None:
+    def check(start: int, stop: int) -> None:
+        if not (finite := np.isfinite(rows.block(start, stop))).all():
+            raise rows.invalid(start + int(finite.all(axis=1).argmin()))
+
+    map_ranges(check, rows.count, rows.block_size(2e-10 * rows.width))

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from .settings import active_backend
+
 _lock = threading.Lock()
 _holders: list[Any] = []  # the limit is process-wide, so the last caller to leave lifts it
 
@@ -18,8 +20,9 @@ def _libraries() -> Any:
 
 
 @contextmanager
-def serial_blas(wanted: bool = True) -> Iterator[None]:
-    if not wanted:
+def serial_blas(always: bool = False) -> Iterator[None]:
+    """Unless `always`, it acts only if the back end calls BLAS."""
+    if not (always or active_backend().USES_BLAS):
         yield
         return
     with _lock:

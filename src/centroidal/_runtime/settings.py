@@ -55,6 +55,12 @@ def active_backend() -> Backend:
     return _backend.get() or _default_backend()
 
 
+def chosen_backend() -> str | None:
+    """The back end that an enclosing `config` asked for, to be passed on to other processes."""
+    backend = _backend.get()
+    return backend and backend.NAME
+
+
 def active_threads() -> int:
     return _threads.get() or _default_threads()
 

@@ -1,10 +1,13 @@
 """The Numba back end: explicit SIMD kernels that release the GIL."""
 
 from . import target
-from .search import Search
+from .mapping import Projection, normalize
+from .reductions import residual_sums, tally
+from .search import Search, TiltedSearch
 from .workspace import MAX_NEIGHBOURS
 
 NAME = "numba"
 INSTRUCTIONS = target.INSTRUCTIONS + (" VNNI" if target.VNNI else "")
+USES_BLAS = False
 
-__all__ = ["INSTRUCTIONS", "MAX_NEIGHBOURS", "NAME", "Search"]
+__all__ = ["MAX_NEIGHBOURS", "Projection", "Search", "TiltedSearch", "normalize", "residual_sums", "tally"]

@@ -1,5 +1,6 @@
 """The float64 definition, in NumPy's order of additions, and the nearest centres found by it."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,10 @@ NO_CENTER = np.int32(2**31 - 1)  # loses every tie
 
 
 @helper
-def squared_distance(rows: Array, row: int, centers: Array, center: int, work: Any) -> float:
+def residual_product(
+    rows: Array, row: int, centers: Array, center: int, indices: Array | None, work: Any
+) -> float:
+    """`(t * t).sum()`, or with indices `(t * u).sum()`, for the residual `t`."""
     start, count, depth = 0, rows.shape[1], 0
     while True:
         while count > 128:  # descend into the left half; the right one waits on the stack
@@ -26,12 +30,13 @@ def squared_distance(rows: Array, row: int, centers: Array, center: int, work: A
             while start < leftover:
                 x = convert(load(rows, (row, start), 8), np.float64)
                 steps = x - convert(load(centers, (center, start), 8), np.float64)
-                sums = sums + steps * steps
+                factors = steps if indices is None else load(indices, (center, start), 8)
+                sums = sums + steps * factors
                 start += 8
             total = sum_lanes(sums)
         while start < stop:
             step = np.float64(item(rows, (row, start))) - item(centers, (center, start))
-            total += step * step
+            total += step * (step if indices is None else item(indices, (center, start)))
             start += 1
         while depth and item(work.pending, depth - 1) == 0:
             depth -= 1
@@ -40,6 +45,19 @@ def squared_distance(rows: Array, row: int, centers: Array, center: int, work: A
             return total
         count = item(work.pending, depth - 1)
         work.pending[depth - 1], work.partial[depth - 1] = 0, total
+
+
+@helper
+def measure(
+    rows: Array, row: int, centers: Array, center: int, indices: Array | None, work: Any
+) -> float:
+    """The squared distance, or with indices the expectile loss."""
+    s = residual_product(rows, row, centers, center, None, work)
+    if indices is None:
+        return s
+    if s == np.inf:
+        return s
+    return (s + math.sqrt(s) * residual_product(rows, row, centers, center, indices, work)) / 2
 
 
 @helper
@@ -63,11 +81,11 @@ def offer(work: Any, tile: int, k: int, lanes: int, centers: Any, distances: Any
 
 
 @helper
-def scan_lane(rows: Array, centers: Array, work: Any, tile: int, lane: int, k: int) -> int:
+def scan_lane(rows: Array, centers: Array, indices: Array | None, work: Any, tile: int, lane: int, k: int) -> int:
     """Offer the lane every centre. Returns how many were measured."""
     row = item(work.members, (tile, lane))
     for center in range(len(centers)):
-        distance = squared_distance(rows, row, centers, center, work)
+        distance = measure(rows, row, centers, center, indices, work)
         if not distance > item(work.distances, (tile, k - 1, lane)):
             offer(work, tile, k, 1 << lane, full(np.int32(center), TILE, 1), full(distance, TILE, 1))
             if center == 0 and not distance < np.inf:

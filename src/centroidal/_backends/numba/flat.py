@@ -12,6 +12,7 @@ from .screen import fetch_ahead, forget_keys, screen
 from .settle import certify, close_tile, mark_tame, open_tile, recheck, scan_wild, sifted_depth
 from .simd import first_lane, item_bytes, load
 from .target import STEP, TILE
+from .tilted import Tilts, tilt_keys
 from .workspace import BATCH, BATCH_LINES, NORM, SLOTS
 
 L2_BYTES = 524_288  # for one run of the panel, which a batch of tiles then shares
@@ -19,15 +20,15 @@ L2_BYTES = 524_288  # for one run of the panel, which a batch of tiles then shar
 
 @Kernel
 def scan(
-    rows: Array, centers: Array, question: Question, answers: Answers, size: int, workspace: Array
+    rows: Array, centers: Array, indices: Array | None, question: Question, answers: Answers, size: int, workspace: Array
 ) -> int:
     """Measure every row against every centre. Returns the first invalid row, or the row count."""
     work, invalid = workspace[0], len(rows)
     for start in range(0, len(rows), TILE):
         count = min(TILE, len(rows) - start)
-        open_tile(rows, work.members[0, :0], start, count, work, 0, question.k)
+        open_tile(rows, None, start, count, work, 0, question.k)
         for lane in range(count):
-            scan_lane(rows, centers, work, 0, lane, question.k)
+            scan_lane(rows, centers, indices, work, 0, lane, question.k)
         invalid = close_tile(question, answers, size, count, work, 0, invalid)
     return invalid
 
@@ -35,10 +36,11 @@ def scan(
 @Kernel
 def search_all(
     rows: Array,
-    order: Array,
     centers: Array,
+    indices: Array | None,
     frame: Frame,
     panel: Panel,
+    tilts: Tilts | None,
     question: Question,
     answers: Answers,
     size: int,
@@ -56,14 +58,13 @@ def search_all(
     run = min(max(L2_BYTES // (4 * words), 256), SLOTS) // STEP
     batch = 1 if steps <= run else min(max(BATCH_LINES // words, 1), BATCH)
     fetch, pace = fetch_ahead(rows, panel, min(run, steps))
-    total = len(order) if len(order) else len(rows)
     done, rechecks, invalid = 0, 0, len(rows)
-    while done < total and rechecks <= budget[0] * done + budget[1]:
-        count = min(batch * TILE, total - done)
+    while done < len(rows) and rechecks <= budget[0] * done + budget[1]:
+        count = min(batch * TILE, len(rows) - done)
         tiles = (count + TILE - 1) // TILE
         for tile in range(tiles):
             members = min(TILE, count - tile * TILE)
-            open_tile(rows, order, done + tile * TILE, members, work, tile, k)
+            open_tile(rows, None, done + tile * TILE, members, work, tile, k)
             pack_tile(rows, frame, panel.words, lines, work, tile, fetch)
             mark_tame(work, tile, members)
         for start in range(0, steps, run):
@@ -72,18 +73,21 @@ def search_all(
                 ahead = (done + count + tile * TILE) * width + fetch
                 upcoming = (rows, ahead, pace if start == 0 else 0)
                 forget_keys(work, depth)
-                screen(panel, start, stop, lines, work, tile, work.keys, 0, depth, upcoming)
+                sifted = depth if tilts is None else 0
+                screen(panel, start, stop, lines, work, tile, work.keys, 0, sifted, upcoming)
+                if tilts is not None:
+                    tilt_keys(tilts, start, stop, lines, work, tile, depth)
                 unsure = work.tame[tile]
                 if question.kind == LABELS and steps <= run:
                     unsure &= ~certify(panel, width, frame.scale, question, 0, work, tile)
                 if unsure:
                     first, slots = start * STEP, (stop - start) * STEP
                     rechecks += recheck(
-                        rows, centers, frame.scale, k, first, slots, depth, work, tile, unsure
+                        rows, centers, indices, frame.scale, k, first, slots, depth, work, tile, unsure
                     )
         for tile in range(tiles):
             members = min(TILE, count - tile * TILE)
-            rechecks += scan_wild(rows, centers, k, members, work, tile)
+            rechecks += scan_wild(rows, centers, indices, k, members, work, tile)
             invalid = close_tile(question, answers, size, members, work, tile, invalid)
         done += count
     return done, invalid

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..contract import LABELS, Answers, Array, Question
-from .exact import squared_distance
+from .exact import measure
 from .jit import Kernel, helper
 from .packing import Frame, Panel, pack_tile
 from .screen import ROUND_UP, TAG, fetch_ahead, forget_keys, lower_bound, screen, upper_bound
@@ -55,7 +55,7 @@ def route(
     innermost = 127 - SHELLS + 2 + int(np.log2(pivots.largest + 2.0**-100))
     for start in range(0, len(rows), TILE):
         count = min(TILE, len(rows) - start)
-        open_tile(rows, order[:0], start, count, work, 0, 0)
+        open_tile(rows, None, start, count, work, 0, 0)
         pack_tile(rows, frame, pivots.words, lines, work, 0, fetch)
         forget_keys(work, 1)
         upcoming = (rows, (start + TILE) * width + fetch, pace)
@@ -93,13 +93,13 @@ def measure_groups(
     work, scale = workspace[0], frame.scale
     for group in range(first, last):
         for place in range(steps[group] * STEP, steps[group + 1] * STEP):
-            distance = squared_distance(centers, max(members[place], 0), pivots, group, work)
+            distance = measure(centers, max(members[place], 0), pivots, group, None, work)
             own[place] = distance * scale * scale * ROUND_UP + 2.0**-120
         for home in range(len(pivots)):
-            distance = squared_distance(pivots, home, pivots, group, work)
+            distance = measure(pivots, home, pivots, group, None, work)
             spans[group, home] = 2 * np.sqrt(distance) * scale * ROUND_UP + 2.0**-60
     for start in range(0, len(pivots), TILE):
-        open_tile(pivots, members[:0], start, min(TILE, len(pivots) - start), work, 0, 0)
+        open_tile(pivots, None, start, min(TILE, len(pivots) - start), work, 0, 0)
         pack_tile(pivots, frame, panel.words, lines, work, 0, 0)
         for group in range(first, last):
             reach = full(np.float32(np.inf), TILE, 1)
@@ -195,8 +195,8 @@ def search_groups(
             unsure = tame
             if question.kind == LABELS and whole and slot < SLOTS:
                 unsure &= ~certify(panel, width, scale, question, BY_SLOT, work, 0)
-            spent += recheck(rows, centers, scale, k, BY_SLOT, slot, depth, work, 0, unsure)
+            spent += recheck(rows, centers, None, scale, k, BY_SLOT, slot, depth, work, 0, unsure)
             whole = False
-        spent += scan_wild(rows, centers, k, count, work, 0)
+        spent += scan_wild(rows, centers, None, k, count, work, 0)
         invalid = close_tile(question, answers, size, count, work, 0, invalid)
     return len(rows), invalid

@@ -44,6 +44,15 @@ def forget_keys(work: Any, depth: int) -> None:
 
 
 @helper
+def keep_keys(lower: Any, keys: Array, slot: int, depth: int, work: Any) -> None:
+    tagged = reinterpret(lower, np.int32) & ~TAG | spread(work.slot_numbers, slot, lower)
+    store(keys, slot, tagged)
+    for rank in range(depth):
+        least, tagged = sift(load(work.least, rank, TILE), tagged)
+        store(work.least, rank, least)
+
+
+@helper
 def fetch_ahead(rows: Array, panel: Panel, steps: int) -> tuple[int, int]:
     """Share the fetching of the next tile between `pack_tile` and a screen of `steps` steps.
 
@@ -95,11 +104,7 @@ def screen(
             length = load(work.terms, (tile, LENGTH), TILE)
             lower = fma(spread(terms, (step, LENGTH * STEP), block), error, lower)
             lower = fma(spread(terms, (step, ERROR * STEP), block), length + error, lower)
-        tagged = reinterpret(lower, np.int32) & ~TAG | spread(work.slot_numbers, slot, block)
-        store(keys, slot, tagged)
-        for rank in range(depth):
-            least, tagged = sift(load(work.least, rank, TILE), tagged)
-            store(work.least, rank, least)
+        keep_keys(lower, keys, slot, depth, work)
         slot += STEP
 
 

@@ -11,11 +11,13 @@ from ..contract import LABELS, NEIGHBOURS, UNUSED, Answers, Array, ForRanges, Qu
 from . import methods
 from .flat import scan, search_all
 from .grouping import group, group_count, sort_by_pivot
+from .improving import improve
 from .methods import FLOAT32, SCAN, Method
 from .packing import Frame
 from .panels import ALL, frame_of, panel_of
 from .pruned import search_groups
 from .target import STEP, TILE
+from .tilted import Tilts, tilts_of
 from .workspace import WORKSPACE
 
 QUICK_SECONDS = 6e-5  # less work than this repays neither a plan nor a second thread
@@ -24,6 +26,9 @@ UNLIMITED = (0.0, np.inf)
 
 
 class Search:
+    indices: Array | None = None
+    tilts: Tilts | None = None
+
     def __init__(self, centers: Array) -> None:
         self.centers = centers
         self._frame: Frame | None = None
@@ -51,6 +56,19 @@ class Search:
         self._rows_seen += count
         return Plan(self, self.ladder(count, k, sample), k, count, run)
 
+    def improve(self, block: Array, limits: Array, weights: Array, gains: Array) -> None:
+        count, width = self.centers.shape
+        method = Method(16) if count >= 32 and Method(16) in self.candidates() else FLOAT32
+        panel = self.prepare(method)
+        improve(
+            (block.dtype, self.centers.dtype, method.bits),
+            *(block, self.centers, self._frame, panel, limits, weights, gains),
+            *WORKSPACE.arrays(width),
+        )
+
+    def candidates(self) -> list[Method]:
+        return methods.candidates(*self.centers.shape)
+
     def ladder(self, rows: int, k: int, sample: Callable[[], Array]) -> list[Method]:
         """The method expected to be fastest, then those to back off to."""
         count, width = self.centers.shape
@@ -60,7 +78,7 @@ class Search:
             preparing = self.prepare_seconds(method) * rows / self._rows_seen
             return methods.call_seconds(method, rows, count, width, k) + preparing
 
-        ranked = sorted(methods.candidates(count, width), key=cost)
+        ranked = sorted(self.candidates(), key=cost)
         if ranked[0].pruned and ranked[0] not in self._prepared and not self._hugs(sample()):
             ranked = [method for method in ranked if not method.pruned]
         ladder = ranked[:1]
@@ -104,16 +122,17 @@ class Search:
         Returns how many were answered, and the first invalid row or the row count.
         """
         centers, width = self.centers, block.shape[1]
-        variant = (block.dtype, centers.dtype, method.bits)
+        variant = (block.dtype, centers.dtype, method.bits, self.indices is None)
         size = answers.winners.itemsize
         raw = Answers(answers.winners.view(np.uint8), answers.first, answers.second)
         if method is SCAN:
-            return len(block), scan(variant, block, centers, question, raw, size, WORKSPACE.record)
+            return len(block), scan(variant, block, centers, self.indices, question, raw, size, WORKSPACE.record)
         prepared, result = self.prepare(method), (0, len(block))
         if not method.pruned:
             result = search_all(
                 variant,
-                *(block, ALL, centers, self._frame, prepared, question, raw, size, budget),
+                *(block, centers, self.indices, self._frame, prepared, self.tilts),
+                *(question, raw, size, budget),
                 *WORKSPACE.arrays(width),
             )
         elif prepared and self._frame:
@@ -129,9 +148,19 @@ class Search:
         return result
 
 
-class Plan:
-    uses_blas = False
+class TiltedSearch(Search):
+    """By expectile loss, whose screen needs the rows as float32."""
 
+    def __init__(self, centers: Array, indices: Array) -> None:
+        super().__init__(centers)
+        self.indices, self._frame = indices, frame_of(centers)
+        self.tilts = tilts_of(centers, indices, self._frame)
+
+    def candidates(self) -> list[Method]:
+        return [FLOAT32, SCAN]
+
+
+class Plan:
     def __init__(self, search: Search, ladder: list[Method], k: int, rows: int, run: ForRanges) -> None:
         self._search, self._ladder, self._rows, self._run = search, ladder, rows, run
         count, width = search.centers.shape

@@ -7,7 +7,7 @@ import numpy as np
 from .. import contract
 from ..bounds import TAME_ROW
 from ..contract import DIAGNOSTICS, LABELS, NEIGHBOURS, Answers, Array, Question
-from .exact import forget_neighbours, offer, scan_lane, squared_distance
+from .exact import forget_neighbours, measure, offer, scan_lane
 from .jit import helper
 from .packing import NEVER, Panel
 from .screen import ROUND_UP, TAG, lower_bound, upper_bound
@@ -19,6 +19,7 @@ from .simd import (
     item_bytes,
     load,
     look_up,
+    maximum,
     minimum,
     reinterpret,
     sqrt,
@@ -36,13 +37,14 @@ margin_and_gap = helper(contract.margin_and_gap)
 
 
 @helper
-def open_tile(rows: Array, order: Array, start: int, count: int, work: Any, tile: int, k: int) -> None:
-    """Give the tile `count` rows from position `start` of `order`, or of the block if it is empty."""
+def open_tile(rows: Array, order: Array | None, start: int, count: int, work: Any, tile: int, k: int) -> None:
+    """Give the tile `count` rows from position `start` of `order`, or of the block if it is None."""
     members = minimum(load(work.slot_numbers, 0, TILE), count - 1) + start
-    if start + TILE <= len(order):
-        members = where((1 << count) - 1, load(order, start, TILE), item(order, start))
-    elif len(order):
-        members = look_up(order, members)
+    if order is not None:
+        if start + TILE <= len(order):
+            members = where((1 << count) - 1, load(order, start, TILE), item(order, start))
+        else:
+            members = look_up(order, members)
     store(work.members, tile, members)
     store(work.starts, 0, convert(members, np.int64) * rows.shape[1])
     forget_neighbours(work, tile, k)
@@ -60,11 +62,11 @@ def mark_tame(work: Any, tile: int, count: int) -> None:
 
 
 @helper
-def scan_wild(rows: Array, centers: Array, k: int, count: int, work: Any, tile: int) -> int:
+def scan_wild(rows: Array, centers: Array, indices: Array | None, k: int, count: int, work: Any, tile: int) -> int:
     """Scan for the rows that the screen cannot hold. Returns how many distances that took."""
     wild, measured = ~work.tame[tile] & (1 << count) - 1, 0
     while wild:
-        measured += scan_lane(rows, centers, work, tile, first_lane(wild), k)
+        measured += scan_lane(rows, centers, indices, work, tile, first_lane(wild), k)
         wild &= wild - 1
     return measured
 
@@ -73,7 +75,7 @@ def scan_wild(rows: Array, centers: Array, k: int, count: int, work: Any, tile: 
 def exact_limit(work: Any, tile: int, k: int, scale: float) -> Any:
     """The k-th least exact distance so far, in the screen's units, rounded up."""
     scaled = load(work.distances, (tile, k - 1), TILE) * (scale * scale * ROUND_UP)
-    return minimum(convert(scaled, np.float32), NEVER / 4)
+    return minimum(maximum(convert(scaled, np.float32), 0), NEVER / 4)
 
 
 @helper
@@ -98,6 +100,7 @@ def certify(
 def recheck(
     rows: Array,
     centers: Array,
+    indices: Array | None,
     scale: float,
     k: int,
     first: int,
@@ -130,7 +133,7 @@ def recheck(
                 row, center = item(work.members, (tile, lane)), item(work.rivals, lane)
                 if first == BY_SLOT:
                     center = work.rivals[lane] = item(work.slot_centers, center)
-                work.measured[lane] = squared_distance(rows, row, centers, center, work)
+                work.measured[lane] = measure(rows, row, centers, center, indices, work)
                 rechecks += 1
             offer(work, tile, k, survivors, load(work.rivals, 0, TILE), load(work.measured, 0, TILE))
             limit = reinterpret(exact_limit(work, tile, k, scale), np.int32) | TAG

@@ -287,12 +287,6 @@ def full(_: Any, value: Any, lanes: Any, depth: Any) -> Any:
 
 
 @_primitive
-def line(_: Any, vector: Any, which: Any) -> Any:
-    result = Vector(vector.dtype, vector.lanes)
-    return result(vector, which), _lowering(lambda e, v, _: [e.lines(v)[which.literal_value]])
-
-
-@_primitive
 def sum_lines(_: Any, vector: Any) -> Any:
     result = Vector(vector.dtype, vector.lanes)
     return result(vector), _lowering(lambda e, v: [reduce(e.ir.fadd, e.lines(v))])
@@ -306,18 +300,26 @@ def max_lines(_: Any, vector: Any) -> Any:
     return Vector(vector.dtype, vector.lanes)(vector), _lowering(emit)
 
 
-@_primitive
-def sum_lanes(_: Any, vector: Any) -> Any:
-    """Add neighbours until one is left: ((0+1)+(2+3))+((4+5)+(6+7)) for eight lanes."""
-
+def _across_lanes(join: Callable[..., Any]) -> Any:
     def emit(e: Emitter, vector: Value) -> Any:
         (total,) = e.lines(vector)
         lanes = range(vector.type.lanes)
         for level in range(len(lanes).bit_length() - 1):
-            total = e.ir.fadd(total, e.shuffle(total, total, [i ^ (1 << level) for i in lanes]))
+            total = join(e, total, e.shuffle(total, total, [i ^ (1 << level) for i in lanes]))
         return e.ir.extract_element(total, I32(0))
 
-    return vector.dtype(vector), _lowering(emit)
+    return _lowering(emit)
+
+
+@_primitive
+def sum_lanes(_: Any, vector: Any) -> Any:
+    """Add neighbours until one is left: ((0+1)+(2+3))+((4+5)+(6+7)) for eight lanes."""
+    return vector.dtype(vector), _across_lanes(lambda e, a, b: e.ir.fadd(a, b))
+
+
+@_primitive
+def max_lanes(_: Any, vector: Any) -> Any:
+    return vector.dtype(vector), _across_lanes(lambda e, a, b: e.pick(">", a, b))
 
 
 @_primitive
@@ -345,25 +347,25 @@ def first_lane(_: Any, mask: Any) -> Any:
 
 
 @_primitive
-def load_block(_: Any, array: Any, index: Any, lanes: Any, depth: Any) -> Any:
-    """Consecutive lines. Items under 32 bits wide arrive as float32."""
-    result = Vector(_loaded(array), lanes.literal_value, depth.literal_value)
-    return result(array, index, lanes, depth), _load(result)
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """One line of consecutive items. Those under 32 bits wide arrive as float32."""
+    result = Vector(_loaded(array), lanes.literal_value)
+
+    def emit(e: Emitter, array: Value, index: Value, _: Value) -> Any:
+        return [e.widen(e.read(array, result.lanes, e.offset(array, index)), array.type.dtype)]
+
+    return result(array, index, lanes), _lowering(emit)
 
 
 @_primitive
-def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    result = Vector(_loaded(array), lanes.literal_value)
-    return result(array, index, lanes), _load(result)
+def load_block(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """Consecutive lines, as many and as long as those of `like`."""
 
-
-def _load(result: Vector) -> Any:
-    def emit(e: Emitter, array: Value, index: Value, *_: Value) -> Any:
+    def emit(e: Emitter, array: Value, index: Value, _: Value) -> Any:
         start = e.offset(array, index)
-        offsets = [e.ir.add(start, I64(i * result.lanes)) for i in range(result.depth)]
-        return [e.widen(e.read(array, result.lanes, at), array.type.dtype) for at in offsets]
+        return [e.read(array, like.lanes, start, I64(i * like.lanes)) for i in range(like.depth)]
 
-    return _lowering(emit)
+    return like.of(array.dtype)(array, index, like), _lowering(emit)
 
 
 @_primitive
@@ -455,6 +457,18 @@ def load_columns(_: Any, rows: Any, starts: Any, column: Any, lanes: Any, depth:
         return [interleave(*pair, p) for pair in pairs for p in [(0, 1, 4, 5), (2, 3, 6, 7)]]
 
     return result(rows, starts, column, lanes, depth), _lowering(emit)
+
+
+@_primitive
+def spread_column(_: Any, rows: Any, starts: Any, column: Any, like: Any) -> Any:
+    """Fill line `i` of a vector shaped as `like` from the row that begins at lane `i` of `starts`."""
+
+    def emit(e: Emitter, rows: Value, starts: Value, column: Value, _: Value) -> Any:
+        offsets = [e.ir.extract_element(e.lines(starts)[0], I32(i)) for i in range(like.depth)]
+        items = [e.read(rows, 1, e.scalar(column), offset) for offset in offsets]
+        return [e.widen(e.shuffle(one, one, [0] * like.lanes), rows.type.dtype) for one in items]
+
+    return like.of(_loaded(rows))(rows, starts, column, like), _lowering(emit)
 
 
 @_primitive

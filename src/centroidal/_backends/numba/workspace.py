@@ -36,14 +36,14 @@ RECORD = np.dtype(
 )
 
 
-def _aligned(size: int) -> Array:
+def aligned(size: int) -> Array:
     raw = np.empty(size + 64, np.uint8)
     return raw[-raw.ctypes.data % 64 :][:size]
 
 
 class Workspace(threading.local):
     def __init__(self) -> None:
-        self.record = _aligned(RECORD.itemsize).view(RECORD)
+        self.record = aligned(RECORD.itemsize).view(RECORD)
         self.record["slot_numbers"] = np.arange(SLOTS)
         self._lines: Array = np.empty(0, np.float32)
 
@@ -51,7 +51,7 @@ class Workspace(threading.local):
         """Lines for a batch of packed tiles and one tile before it is quantised; the record."""
         needed = (BATCH_LINES + width + 4) * TILE
         if len(self._lines) < needed:
-            self._lines = _aligned(4 * needed).view(np.float32)
+            self._lines = aligned(4 * needed).view(np.float32)
         return self._lines, self.record
 
 

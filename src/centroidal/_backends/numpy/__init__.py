@@ -1,9 +1,13 @@
 """The back end that needs only NumPy."""
 
 from ..contract import MAX_CENTERS as MAX_NEIGHBOURS
+from .mapping import Projection, normalize
+from .reductions import residual_sums, tally
 from .search import Search
+from .tilted import TiltedSearch
 
 NAME = "numpy"
 INSTRUCTIONS = "those of NumPy and its BLAS"
+USES_BLAS = True
 
-__all__ = ["INSTRUCTIONS", "MAX_NEIGHBOURS", "NAME", "Search"]
+__all__ = ["MAX_NEIGHBOURS", "Projection", "Search", "TiltedSearch", "normalize", "residual_sums", "tally"]

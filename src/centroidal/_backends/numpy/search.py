@@ -53,13 +53,19 @@ def least_per_row(count: int, k: int, row: Array, center: Array, value: Array) -
     return center[kept], value[kept]
 
 
+def kth_least_or_more(scores: Array, k: int) -> Array:
+    """The least scores of `k` disjoint sets of centres belong to `k` centres."""
+    return np.asarray(np.max([scores[first::k].min(axis=0) for first in range(k)], axis=0))
+
+
 class Search:
-    best_rows, uses_blas = 512, True
+    best_rows = 512
 
     def __init__(self, centers: Array) -> None:
         self.centers = centers
         count, width = centers.shape
         self.row_seconds = 1e-9 * (40 + 3 * width + count * (0.5 + 0.02 * width))
+        self._step = max(min(SCORES * (1 + (width > 256)) // count, 4 * VALUES // width, 8192), 1)
         self.quick_rows = int(1e-3 / self.row_seconds)
 
     def plan(self, count: int, k: int, sample: Callable[[], Array], run: ForRanges) -> "Search":
@@ -69,9 +75,7 @@ class Search:
         return self
 
     def answer(self, block: Array, question: Question, answers: Answers) -> int:
-        count, width = self.centers.shape
-        step = max(min(SCORES * (1 + (width > 256)) // count, 4 * VALUES // width, 8192), 1)
-        invalid = -1
+        step, invalid = self._step, -1
         with np.errstate(all="ignore"):
             for start in range(0, len(block), step):
                 rows = block[start : start + step]
@@ -93,11 +97,32 @@ class Search:
         if screened and question.kind == LABELS:  # a lone survivor inside needs no distance
             settled = (np.bincount(row) == 1) & (upper < question.lambda_open)
             unsure = np.flatnonzero(~settled[row])
-        step = max(VALUES // rows.shape[1], 1)
-        for at in range(0, len(unsure), step):
-            pairs = unsure[at : at + step]
-            values[pairs] = self.measure(rows.take(row[pairs], axis=0), center[pairs])
+        values[unsure] = self._measure_pairs(rows, row[unsure], center[unsure])
         return least_per_row(len(rows), k, row, center, values)
+
+    def improve(self, block: Array, limits: Array, weights: Array, gains: Array) -> None:
+        with np.errstate(all="ignore"):
+            for start in range(0, len(block), self._step):
+                part = slice(start, start + self._step)
+                rows, limit = block[part], limits[part]
+                _, norms, wild, scores = self.scores(rows)
+                slack = 2 * bounds.rounding_slack(rows.shape[1]) * norms + 16 * bounds.FLOOR
+                reach = limit * (self.panel.scale**2 * (1 + 2**-20)) - norms + slack
+                near = np.flatnonzero(scores <= np.where(wild, np.inf, reach))
+                center, row = np.divmod(near, len(rows))
+                values = self._measure_pairs(rows, row, center)
+                if len(gains):
+                    saved = np.fmax(limit[row] - values, 0)
+                    np.add.at(gains, center, saved * weights[part][row] if len(weights) else saved)
+                else:
+                    np.fmin.at(limit, row, values)
+
+    def _measure_pairs(self, rows: Array, row: Array, center: Array) -> Array:
+        values, step = np.empty(len(row)), max(VALUES // rows.shape[1], 1)
+        for at in range(0, len(row), step):
+            pairs = slice(at, at + step)
+            values[pairs] = self.measure(rows.take(row[pairs], axis=0), center[pairs])
+        return values
 
     def measure(self, rows: Array, center: Array) -> Array:
         """The definition, for each row and its own centre."""
@@ -118,22 +143,25 @@ class Search:
         weights[wild], weights[wild, -1] = 0, bounds.FAR
         return Panel(origin.astype(self.centers.dtype), scale, weights)
 
-    def survivors(self, rows: Array, k: int) -> tuple[Array, Array]:
-        """A `(K, n)` mask that holds each row's `k` nearest centres, and a bound on their distance."""
+    def scores(self, rows: Array) -> tuple[Array, Array, Array, Array]:
+        """Shifted rows, their squared lengths, which are wild, and `(K, n)` squared distances less those."""
         origin, scale, weights = self.panel
         shifted, norms = in_screen_frame(rows, origin, scale)
         wild = ~(norms < bounds.TAME_ROW)
         shifted[wild] = 0
-        scores = weights @ shifted.T
-        # The least scores of k disjoint sets of centres belong to k centres.
-        kth = np.max([scores[first::k].min(axis=0) for first in range(k)], axis=0)
-        share = 1.5 * bounds.rounding_slack(len(origin))
+        return shifted, norms, wild, weights @ shifted.T
+
+    def survivors(self, rows: Array, k: int) -> tuple[Array, Array]:
+        """A `(K, n)` mask that holds each row's `k` nearest centres, and a bound on their distance."""
+        _, norms, wild, scores = self.scores(rows)
+        kth = kth_least_or_more(scores, k)
+        share = 1.5 * bounds.rounding_slack(rows.shape[1])
         window = share * (8 * norms + 8 * np.maximum(kth + norms, 0)) + 16 * bounds.FLOOR
         limit = np.where(wild | (kth > bounds.FAR / 4), np.inf, kth + window)
         mask: Array = scores <= limit
         if wild.any():
             mask[k:, ~np.isfinite(rows).all(axis=1)] = False
-        return mask, (limit + norms).astype(np.float64) / scale**2
+        return mask, (limit + norms).astype(np.float64) / self.panel.scale**2
 
 
 def _write(question: Question, answers: Answers, winners: Array, least: Array, valid: Array) -> None:

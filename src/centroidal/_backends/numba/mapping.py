@@ -1,0 +1,79 @@
+"""Row-by-row maps. Products are rounded before they are added, so every CPU gives the same bits."""
+
+import math
+
+import numpy as np
+
+from ..contract import Array
+from .exact import measure
+from .jit import Kernel
+from .simd import convert, full, item, item_bytes, load, prefetch, spread_column, store
+from .target import LANES, X86
+from .workspace import WORKSPACE, aligned
+
+DOUBLES = LANES // 2
+COLUMNS = 3 * DOUBLES  # of the result, for ROWS rows, stay in registers
+ROWS = 3 if X86 and LANES < 16 else 6
+STRIP = 16 * ROWS  # rows that share one pass over the matrix
+
+
+class Projection:
+    def __init__(self, matrix: Array, in_order: bool) -> None:
+        inputs, outputs = matrix.shape
+        count = -(-outputs // COLUMNS)
+        panels = aligned(8 * count * inputs * COLUMNS).view(np.float64)
+        padded = np.pad(matrix, [(0, 0), (0, -outputs % COLUMNS)])
+        self._panels = panels.reshape(count, inputs * COLUMNS)
+        panels[:] = padded.reshape(inputs, count, COLUMNS).transpose(1, 0, 2).ravel()
+
+    def apply(self, block: Array, out: Array) -> None:
+        _project(block.dtype, block, self._panels, out, WORKSPACE.record)
+
+
+@Kernel
+def _project(rows: Array, panels: Array, out: Array, workspace: Array) -> None:
+    work, width, last = workspace[0], rows.shape[1], len(rows) - 1
+    for strip in range(0, len(rows), STRIP):
+        for panel in range(len(panels)):
+            columns = min(COLUMNS, out.shape[1] - panel * COLUMNS)
+            for row in range(strip, min(strip + STRIP, len(rows)), ROWS):
+                for i in range(ROWS):
+                    work.starts[i] = min(row + i, last) * width
+                starts = load(work.starts, 0, 8)
+                ahead = (row + 2 * ROWS) * width + 64 // item_bytes(rows)
+                a = b = c = full(0.0, DOUBLES, ROWS)
+                for j in range(width):
+                    prefetch(rows, ahead + j * ROWS)
+                    x = convert(spread_column(rows, starts, j, a), np.float64)
+                    a = a + x * load(panels, (panel, j * COLUMNS), DOUBLES)
+                    b = b + x * load(panels, (panel, j * COLUMNS + DOUBLES), DOUBLES)
+                    c = c + x * load(panels, (panel, j * COLUMNS + 2 * DOUBLES), DOUBLES)
+                sums = work.distances
+                store(sums, (0, 0, 0), a)
+                store(sums, (0, 0, ROWS * DOUBLES), b)
+                store(sums, (0, 0, 2 * ROWS * DOUBLES), c)
+                for i in range(min(ROWS, len(rows) - row)):
+                    for j in range(0, columns, DOUBLES):
+                        at, to = j * ROWS + i * DOUBLES, panel * COLUMNS + j
+                        if j + DOUBLES <= columns:
+                            store(out, (row + i, to), load(sums, (0, 0, at), DOUBLES))
+                            continue
+                        for lane in range(columns - j):
+                            store(out, (row + i, to + lane), load(sums, (0, 0, at + lane), 1))
+
+
+def normalize(block: Array, out: Array) -> None:
+    _normalize(block.dtype, block, np.zeros((1, block.shape[1])), out, WORKSPACE.record)
+
+
+@Kernel
+def _normalize(rows: Array, zero: Array, out: Array, workspace: Array) -> None:
+    width = rows.shape[1]
+    for row in range(len(rows)):
+        squares = measure(rows, row, zero, 0, None, workspace[0])
+        length = math.sqrt(squares) if 0 < squares < np.inf else np.nan
+        for j in range(0, width - 7, 8):
+            prefetch(rows, (row + 2) * width + j)
+            store(out, (row, j), convert(load(rows, (row, j), 8), np.float64) / length)
+        for j in range(width & -8, width):
+            out[row, j] = item(rows, (row, j)) / length

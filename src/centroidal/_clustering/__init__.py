@@ -1,0 +1,1 @@
+"""Geometries, index strategies, seeding, and the one fitting loop."""

@@ -1,0 +1,242 @@
+"""The one fitting loop, for k-means and expectiles, in memory, on disk or on Dask."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backends.contract import (
+    COUNT,
+    LENGTHS,
+    MASS,
+    MAX_CENTERS,
+    SQUARES,
+    TILTS,
+    TOTAL,
+    WEIGHT,
+    WEIGHT_LOST,
+    Array,
+)
+from .._rows.mapped import UnitLength, apply_maps
+from .._rows.parts import Parts, take
+from .._runtime.progress import progress_bar
+from .._runtime.settings import whole_number
+from .assigning import Step, assign, drifts_between, worst_fitted
+from .geometries import real_array
+from .seeding import kmeans_plus_plus, random_rows, random_source
+from .spaces import Space
+from .sums import residual_sums
+
+SEEDINGS = {"k-means++": kmeans_plus_plus, "random": random_rows}
+BOUNDED_WORK = 5e7  # rows x centres x columns below which bounds cost more than they save
+STALE = 1e3  # a tally is redone once this many times its size has been taken out of it
+ROUGH_STEPS, MOST_STEPS = 3, 2000  # gradient steps for a centre, while rows move and at the end
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterResult:
+    """A fit. The assignments and objective are those of these centres and indices."""
+
+    assignments: Any  # int32, one for each row; a Dask array for Dask rows
+    centers: Array
+    indices: Array  # zeros for k-means
+    objective: float  # inertia for k-means, mean loss for expectiles
+    n_iterations: int
+    converged: bool
+
+
+class Options(NamedTuple):
+    init: Any = "k-means++"
+    n_init: int = 1
+    max_iter: int = 300
+    tol: float = 1e-4
+    random_state: Any = None
+    progress: bool = False
+
+
+class Indexing(NamedTuple):
+    """An expectile fit's strategy, bound to its data."""
+
+    initialize: Callable[[np.random.RandomState], Array]
+    update: Callable[[Array, Array], Array]  # from centres and indices
+
+
+def fit(
+    parts: Parts, n_clusters: int, space: Space, options: Options, indexing: Indexing | None = None
+) -> ClusterResult:
+    count = whole_number(n_clusters, "n_clusters", 1, MAX_CENTERS)
+    if count > parts.count:
+        raise ValueError(f"n_clusters={count} is more than the {parts.count} rows")
+    starts, max_iter = whole_number(options.n_init, "n_init", 1), whole_number(options.max_iter, "max_iter", 1)
+    if not isinstance(options.tol, Real) or not 0 <= options.tol < math.inf:
+        raise ValueError(f"tol must be a finite number, at least 0, not {options.tol!r}")
+    seeded = isinstance(options.init, str)
+    if seeded and options.init not in SEEDINGS:
+        raise ValueError(f'init must be "k-means++", "random" or an array, not {options.init!r}')
+    rng = random_source(options.random_state) if seeded or indexing else None
+    starts = starts if rng else 1  # nothing random: every start would be the same
+    best = None
+    with progress_bar(options.progress, starts * max_iter, "iterations") as advance:
+        for _ in range(starts):
+            if seeded and rng:
+                centers = SEEDINGS[options.init](parts, space, count, rng)
+            else:
+                centers = _given_centers(options.init, (count, parts.width), space)
+            indices = indexing.initialize(rng) if indexing and rng else np.zeros_like(centers)
+            result = _Run(parts, space, centers, indices, indexing).finish(max_iter, options.tol, advance)
+            if advance:
+                advance(max_iter - result.n_iterations)
+            if best is None or result.objective < best.objective:
+                best = result
+    assert best is not None
+    return best
+
+
+def _given_centers(init: Any, shape: tuple[int, int], space: Space) -> Array:
+    centers = real_array(init, "init")
+    if centers.shape != shape:
+        raise ValueError(f"init must have shape {shape}, not {centers.shape}")
+    centers = apply_maps(centers, space.before)
+    if space.spherical and np.isnan(centers).any():
+        raise ValueError("init holds a row of zero length, which has no direction")
+    return centers
+
+
+class _Run:
+    """One start. Centres and indices are kept in the user's coordinates, tallies in the Euclidean."""
+
+    def __init__(self, parts: Parts, space: Space, centers: Array, indices: Array, indexing: Indexing | None) -> None:
+        self.parts, self.space, self.indexing = parts, space, indexing
+        self.centers, self.indices = centers, indices
+        self.tallies = np.zeros((len(centers), centers.shape[1] + 5))
+        self.empty: Array = np.ones(len(centers), bool)
+        self.step: Step | None = None
+        self.moved, self.loss = parts.count, math.inf
+        parts.forget("assignments")  # an earlier start's result may hold them
+
+    def finish(self, max_iter: int, tol: float, advance: Callable[[int], object] | None) -> ClusterResult:
+        limit, iteration, converged, current = 0.0, 0, False, False
+        while iteration < max_iter and not converged:
+            iteration += 1
+            moved = self.assign()
+            moved += self.reseed()
+            if tol and iteration == 1:
+                limit = tol * self.variance()
+            centers, indices, loss = self.centers, self.indices, self.loss
+            self.update(ROUGH_STEPS if moved else MOST_STEPS)
+            shift = self.shift(centers, indices)
+            if self.step and self.step.indices is None and not self.indices.any():
+                converged = not moved or (bool(tol) and shift <= limit)
+            else:
+                stalled = not moved and (shift == 0 or abs(loss - self.loss) <= 1e-10 * self.loss)
+                converged = stalled or (bool(tol) and shift <= limit)
+                if converged and moved:
+                    self.update(MOST_STEPS)
+            current = converged and np.array_equal(centers, self.centers) and np.array_equal(indices, self.indices)
+            if advance:
+                advance(1)
+        if not current:
+            self.assign()
+        sums = self.sums().sum(axis=0)
+        objective = (sums[SQUARES] + sums[TILTS]) / (2 * sums[TOTAL]) if self.indexing else sums[SQUARES]
+        assignments = self.parts.collect("assignments")
+        return ClusterResult(assignments, self.centers, self.indices, float(objective), iteration, converged)
+
+    def euclidean(self) -> tuple[Array, Array | None]:
+        tilted = self.indexing and self.indices.any()
+        return self.space.forward(self.centers), self.space.forward(self.indices) if tilted else None
+
+    def sums(self) -> Array:
+        return residual_sums(self.parts, self.space.maps, *self.euclidean())
+
+    def assign(self) -> int:
+        """Assign every row to the present centres. Returns how many changed cluster."""
+        (centers, indices), last = self.euclidean(), self.step
+        bounded, drifts = False, None
+        if last and indices is None and len(centers) >= 16 and self.parts.count * centers.size > BOUNDED_WORK:
+            drifts = drifts_between(last.centers, centers)
+            # Bounds pay once few centres move at all, or few rows do.
+            bounded = np.count_nonzero(drifts) < 0.6 * len(centers) or self.moved < 0.004 * self.parts.count
+            bounded = bool(bounded or last.bounded)
+        self.moved = self.run(Step(centers, indices, False, bounded, drifts if last and last.bounded else None))
+        tallies = self.tallies
+        if last and (tallies[:, WEIGHT_LOST:] > STALE * tallies[:, WEIGHT : MASS + 1]).any():
+            self.run(Step(centers, indices, True))  # too much has cancelled in some cluster's sums
+        return self.moved
+
+    def run(self, step: Step) -> int:
+        self.step, moved = step, 0
+        if step.afresh:
+            self.tallies[:] = 0
+        for change, count in self.parts.run(assign, step, maps=self.space.maps):
+            self.tallies += change
+            moved += count
+        self.empty = self.tallies[:, COUNT] == 0
+        self.tallies[self.empty] = 0
+        if not math.isfinite(self.tallies[:, MASS].sum()):
+            raise ValueError("the rows or weights are too large: their sums overflow float64")
+        return moved
+
+    def reseed(self) -> int:
+        """Put empty clusters on the worst-fitted rows, for as long as that fills any."""
+        moved, before = 0, math.inf
+        while 0 < (count := np.count_nonzero(self.empty)) < before and self.step:
+            if count == len(self.centers):
+                raise ValueError("sample_weight is zero for every row")
+            # A row that differs from its centre only by the rounding of a mean fits perfectly.
+            floors = np.minimum(1e-11 * np.abs(self.step.centers).max(axis=1), 1e150) ** 2
+            found = self.parts.run(worst_fitted, self.step, count, floors, maps=self.space.maps, keep=False)
+            losses, positions = map(np.concatenate, zip(*found, strict=True))
+            if not len(positions):
+                break
+            positions = np.sort(positions[np.argsort(-losses, kind="stable")[:count]])
+            rows = np.concatenate(self.parts.run(take, positions, maps=self.space.before, keep=False))
+            targets = np.flatnonzero(self.empty)[: len(rows)]
+            self.centers, self.indices = self.centers.copy(), self.indices.copy()
+            self.centers[targets], self.indices[targets] = rows, 0
+            moved, before = moved + self.assign(), count
+        return moved
+
+    def variance(self) -> float:
+        """Of the rows, averaged over columns: the unit of `tol`."""
+        totals = self.tallies.sum(axis=0)
+        mean = totals[None, :COUNT] / totals[WEIGHT]
+        sums = residual_sums(self.parts, self.space.maps, mean, together=True)[0]
+        return float(sums[SQUARES] / sums[TOTAL] / mean.size)
+
+    def update(self, steps: int) -> None:
+        """Move the centres toward their clusters' optima, then let the strategy move the indices."""
+        if self.indexing and self.indices.any():
+            self.descend(steps)
+        else:
+            with np.errstate(invalid="ignore"):
+                means = self.space.back(self.tallies[:, :COUNT] / self.tallies[:, WEIGHT, None])
+            if self.space.spherical:
+                means = apply_maps(means, [UnitLength()])
+            self.centers = np.where(np.isnan(means), self.centers, means)  # empty, or no direction
+        if self.indexing:
+            self.indices = self.indexing.update(self.centers, self.indices)
+
+    def descend(self, steps: int) -> None:
+        """A cluster's mean gradient lowers its loss and contracts by the index's norm or better."""
+        indices = self.space.forward(self.indices)
+        for _ in range(steps):
+            sums = self.sums()
+            weights = np.where(sums[:, TOTAL] > 0, sums[:, TOTAL], 1)[:, None]
+            gradients = (sums[:, :TOTAL] + sums[:, LENGTHS, None] * indices / 2) / weights
+            self.loss = float((sums[:, SQUARES] + sums[:, TILTS]).sum() / sums[:, TOTAL].sum())
+            sizes = sums[:, LENGTHS, None] / weights + 1e-3 * np.abs(self.space.forward(self.centers))
+            if (np.abs(gradients) <= 1e-12 * sizes).all():
+                break
+            self.centers = self.centers + self.space.back(gradients)
+
+    def shift(self, centers: Array, indices: Array) -> float:
+        """The squared movement since these. An index acts over the clusters' typical radius."""
+        with np.errstate(over="ignore"):
+            shift = float(np.square(self.space.forward(self.centers - centers)).sum())
+        if self.indexing and (turned := np.square(self.space.forward(self.indices - indices)).sum()):
+            shift += float(turned) * self.loss
+        return shift

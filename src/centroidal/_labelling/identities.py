@@ -1,0 +1,54 @@
+"""Hashes that pin arrays and files."""
+
+import hashlib
+import json
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from .._runtime.atomic import StrPath
+from .._runtime.settings import whole_number
+
+ARRAY_SHA256_DEFINITION = "sha256(dtype.str + json(list(shape)) + C-order bytes)"
+BLOCK = 16 * 1024**2
+
+
+def array_sha256(a: Any) -> str:
+    """Hex SHA-256 of an array's dtype, shape and C-order bytes, whatever its layout."""
+    array = np.asarray(a)
+    if array.dtype.hasobject:
+        raise TypeError("an object array has no bytes of its own to hash")
+    digest = hashlib.sha256((array.dtype.str + json.dumps(list(array.shape))).encode("ascii"))
+    _feed(digest, np.atleast_1d(array))
+    return digest.hexdigest()
+
+
+def _feed(digest: Any, array: Any) -> None:
+    if array.nbytes <= BLOCK or array.size == 1:
+        digest.update(array.tobytes())
+    elif len(array) == 1:
+        _feed(digest, array[0])
+    else:
+        step = max(BLOCK * len(array) // array.nbytes, 1)
+        for start in range(0, len(array), step):
+            _feed(digest, array[start : start + step])
+
+
+def stream_sha256(file: BinaryIO, block: int = BLOCK) -> str:
+    digest = hashlib.sha256()
+    while data := file.read(block):
+        digest.update(data)
+    return digest.hexdigest()
+
+
+def file_sha256(path: StrPath, block: int = BLOCK) -> str:
+    """Hex SHA-256 of a file, read `block` bytes at a time."""
+    with open(path, "rb") as file:
+        return stream_sha256(file, whole_number(block, "block", 1))
+
+
+def check_sha256(subject: str, found: str, expected: str) -> None:
+    if not isinstance(expected, str):
+        raise TypeError(f"an expected SHA-256 must be a hex string, not {expected!r}")
+    if found != expected.strip().lower():
+        raise ValueError(f"{subject} has sha256 {found}, but {expected} is expected")

@@ -1,0 +1,81 @@
+"""From rows to the parts of a Labeller: hold rows out, fit PCA, run k-means."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backends.contract import Array
+from .._clustering.fitting import Options, fit
+from .._clustering.seeding import random_source
+from .._clustering.spaces import metric_space
+from .._pca.operator import fit_operator
+from .._pca.policy import PCAPolicy
+from .._rows.mapped import LinearMap
+from .._rows.parts import Part, Parts, parts_of, take
+from .._rows.rows import check_finite
+from .._runtime.settings import whole_number
+from .calibration import rows_needed
+
+MOST_HELD_OUT_VALUES = 2**24  # they are held in memory
+
+
+def _leave_out(part: Part, positions: Array) -> None:
+    part.state["weights"] = np.ones(part.rows.count)
+    part.weights[part.own(positions)] = 0
+
+
+def _check_rows(part: Part) -> None:
+    check_finite(part.rows)
+
+
+def train(
+    rows: Any,
+    n_clusters: int,
+    pca: PCAPolicy | None,
+    coverage: float,
+    metric: str,
+    sample: int | None,
+    random_state: Any,
+    progress: bool,
+) -> tuple[dict[str, Any], Array]:
+    """The Labeller's arguments, but for the threshold, and the rows to calibrate that on."""
+    everything, space, needed = parts_of(rows, "rows"), metric_space(metric), rows_needed(coverage)
+    n_clusters, count = whole_number(n_clusters, "n_clusters", 1), everything.count
+    if count < n_clusters + needed:
+        raise ValueError(
+            f"{n_clusters:,} clusters at coverage {coverage} need at least {n_clusters + needed:,} "
+            f"rows, {needed:,} of them for calibration, but there are {count:,}"
+        )
+    most = min(count // 10, MOST_HELD_OUT_VALUES // everything.width, 100_000, count - n_clusters)
+    held = max(most, needed)
+    used = count - held if sample is None else min(whole_number(sample, "sample", n_clusters), count - held)
+    rng = random_source(random_state)
+    chooser = np.random.default_rng(rng.randint(2**32, dtype=np.uint32))  # needs no full permutation
+    sampled = used < count - held
+    drawn = chooser.choice(count, held + used * sampled, replace=False)
+
+    def gather(positions: Array) -> Array:
+        taken = np.concatenate(everything.run(take, np.sort(positions), keep=False))
+        if not np.isfinite(taken).all():
+            everything.run(_check_rows, keep=False)  # names the row as the caller knows it
+        return taken
+
+    held_out, parts = gather(drawn[:held]), everything
+    if sampled:
+        parts = Parts(gather(drawn[held:]), "the sampled rows")
+    else:
+        parts.run(_leave_out, drawn)
+    operator = None if pca is None else fit_operator(None, parts, pca)
+    if operator:
+        space = space.after(LinearMap(operator.embed_op))
+    result = fit(parts, n_clusters, space, Options(random_state=rng, progress=progress))
+    notes = {
+        "rows": count,
+        "fitted_rows": used,
+        "sample": used if sampled else None,
+        "pca": pca and pca.identity,
+        "iterations": result.n_iterations,
+        "converged": result.converged,
+    }
+    fields = {"centers": result.centers, "embed_op": operator, "normalize": metric == "cosine", "notes": notes}
+    return fields, held_out

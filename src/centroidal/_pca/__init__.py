@@ -1,0 +1,1 @@
+"""PCA policies and operators."""

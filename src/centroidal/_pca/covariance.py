@@ -1,0 +1,102 @@
+"""The covariance of rows: DECAF's formula in memory, or a streamed sum of blocks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._backends.contract import Array
+from .._rows.parts import Part, Parts, parts_of, take
+from .._rows.rows import is_block
+from .._runtime.blas import serial_blas
+from .._runtime.pool import for_ranges, map_ranges
+from .._runtime.settings import active_threads, config, whole_number
+
+MAX_PCA_WIDTH = 16_384  # the matrix takes 2 GB
+BLOCK_BYTES = 2**27  # of centred rows, over all threads
+
+
+def pca_parts(rows: Any) -> Parts:
+    parts = parts_of(rows, "rows")
+    if len(parts.shape) != 1 or parts.count < 2:
+        raise ValueError(f"rows must be 2-D with at least 2 rows, not {(*parts.shape, parts.width)}")
+    return parts
+
+
+def covariance_of(rows: Any, parts: Parts, block_rows: int | None) -> tuple[Array, int]:
+    """The covariance, and how many rows went into it. It is exactly zero for constant rows."""
+    if parts.width > MAX_PCA_WIDTH:
+        raise ValueError(f"PCA takes at most {MAX_PCA_WIDTH:,} columns, not {parts.width:,}")
+    in_memory = is_block(parts.source) and rows is not None and not isinstance(rows, np.memmap)
+    if block_rows is not None:
+        block_rows = whole_number(block_rows, "block_rows", 1)
+    elif in_memory and parts.source.dtype == np.float64:
+        covariance = _in_memory(parts.source)
+        if covariance is not None:
+            return covariance, parts.count
+    first = np.concatenate(parts.run(take, np.arange(min(parts.count, 63)), keep=False))
+    origin = np.sort(first.astype(np.float64), axis=0)[len(first) // 2]
+    counts, totals, products = zip(*parts.run(_scatter, origin, block_rows, keep=False), strict=True)
+    count, covariance = sum(counts), _total(products)
+    mean = _total(totals) / count
+    with np.errstate(all="ignore"):
+        covariance /= count
+        covariance -= np.outer(mean, mean)
+    if not np.isfinite(covariance).all():
+        raise ValueError("rows are too large: their covariance overflows float64")
+    return covariance, count
+
+
+def _total(arrays: Sequence[Array]) -> Array:
+    for array in arrays[1:]:
+        np.add(arrays[0], array, out=arrays[0])
+    return arrays[0]
+
+
+@np.errstate(all="ignore")
+def _in_memory(rows: Array) -> Array | None:
+    """DECAF's bits; None where the streamed pass has a fault to report."""
+    mean, centred = rows.mean(axis=0), np.empty_like(rows)
+    for_ranges(lambda a, b: np.subtract(rows[a:b], mean, out=centred[a:b]), len(rows), 2e-9 * len(mean))
+    covariance: Array = np.dot(centred.T, centred) / len(rows)
+    # The mean of equal values is rounded, so constant rows leave a trace of variance.
+    constant = (rows[0] == rows[-1]).all() and not np.ptp(rows, axis=0).any()
+    return covariance if np.isfinite(covariance).all() and not constant else None
+
+
+def _scatter(part: Part, origin: Array, block_rows: int | None) -> tuple[int, Array, Array]:
+    """A pass: the count, sum and summed outer products of rows about `origin`."""
+    rows, width = part.rows, part.rows.width
+    # Narrow blocks stay in cache; wide ones must be long, to repay adding a D x D matrix.
+    size = block_rows or min(max(2**16 // width, 8 * width), 2**23 // width)
+    run = rows.whole_chunks(size * (1 if block_rows else max(2**20 // (size * width), 1)))
+    threads = min(active_threads(), max(BLOCK_BYTES // (8 * width * max(size, width // 2)), 1))
+    sums: list[Any] = [0, np.zeros(width), np.zeros((width, width))]
+
+    @np.errstate(all="ignore")
+    def scatter(start: int, stop: int) -> list[Any]:
+        block = rows.block(start, stop)
+        if len(part.weights):
+            block = block[part.weights[start:stop] > 0]
+        total, products = np.zeros(width), None
+        for at in range(0, len(block), size):
+            centred = block[at : at + size] - origin
+            total += np.ones(len(centred)) @ centred
+            product = np.dot(centred.T, centred)
+            products = product if products is None else _total([products, product])
+        if not np.isfinite(total).all():
+            finite = np.isfinite(rows.block(start, stop)).all(axis=1)
+            if not finite.all():
+                raise rows.invalid(start + int(finite.argmin()))
+        return [len(block), total, 0 if products is None else products]
+
+    @np.errstate(all="ignore")
+    def merge(partial: list[Any]) -> None:
+        for which, value in enumerate(partial):
+            sums[which] += value
+
+    # With too few blocks to keep our threads busy, BLAS keeps its own.
+    ours = threads == active_threads() and rows.count >= 4 * threads * run
+    with config(threads=threads if ours else 1), serial_blas(always=ours or active_threads() == 1):
+        map_ranges(scatter, rows.count, run, merge)
+    return sums[0], sums[1], sums[2]

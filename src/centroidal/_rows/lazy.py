@@ -1,0 +1,68 @@
+"""Runs an in-memory call over the chunks of a Dask array, lazily."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._runtime.settings import chosen_backend, config
+from .adapters import library_of
+from .rows import InvalidRowError, Rows
+
+
+def is_lazy(data: Any) -> bool:
+    return type(data) is not np.ndarray and library_of(data) == "dask"
+
+
+def whole_rows(array: Any, name: str = "rows") -> Any:
+    """The Dask array with each row in one chunk."""
+    import dask.array as da
+
+    if not isinstance(array, da.Array):
+        raise TypeError(f"{name} must be a Dask array, not {type(array).__name__}; see to_dask_array")
+    if array.ndim > 1 and np.isnan(array.shape[-1]):
+        raise ValueError(f"{name} has an unknown width; call compute_chunk_sizes() first")
+    Rows(np.empty((0,) * (array.ndim - 1) + array.shape[-1:], array.dtype), name)  # validates
+    if array.numblocks[-1] == 1:
+        return array
+    fits = max(array.chunksize[0] * array.chunksize[-1] // array.shape[-1], 1)
+    return array.rechunk({-1: -1} if np.isnan(fits) else {0: fits, -1: -1})
+
+
+def on_worker(backend: Any, start: tuple[Any, ...], call: Callable[..., Any], *args: Any) -> Any:
+    """`call` on a chunk that begins at `start`. Dask fills the cores, so it takes one thread."""
+    try:
+        with config(backend=backend, threads=1):
+            return call(*args)
+    except InvalidRowError as error:
+        raise error.moved(start) from None
+
+
+def _answer(chunk: Any, call: Any, backend: Any, starts: Any, block_id: Any = None) -> Any:
+    start = tuple(axis[number] for axis, number in zip(starts, block_id, strict=False))
+    return on_worker(backend, start, call, chunk)
+
+
+def _pick(results: Any, which: int) -> Any:
+    return results[which] if isinstance(results, tuple) else results
+
+
+def map_lazily(
+    call: Callable[[Any], Any], rows: Any, dtypes: Sequence[Any], each: tuple[int, ...] = ()
+) -> list[Any]:
+    """Dask arrays of `call`'s results, shaped `(..., *each)`, from one pass over `whole_rows`.
+
+    `call` is a single key of the graph, so a worker receives and prepares it once.
+    """
+    import dask
+
+    leading = rows.chunks[:-1]
+    starts = [np.cumsum([0, *sizes]).tolist() for sizes in leading]
+    shape = {"new_axis": len(leading)} if each else {}
+    layout = {"chunks": leading + tuple((size,) for size in each), "drop_axis": len(leading), **shape}
+    shared = dask.delayed([call], traverse=False)[0]
+    meta = np.empty((0,) * (len(leading) + len(each)))
+    results = rows.map_blocks(_answer, shared, chosen_backend(), starts, meta=meta, **layout)
+    return [
+        results.map_blocks(_pick, which, meta=meta.astype(dtype)) for which, dtype in enumerate(dtypes)
+    ]

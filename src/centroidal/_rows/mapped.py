@@ -1,0 +1,101 @@
+"""Rows seen through a map that is applied block by block, so that no mapped copy exists."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._backends.contract import Array, Backend, Projection
+from .._runtime.settings import active_backend, active_threads
+from .rows import COPY_BYTES, InvalidRowError, Rows
+
+
+class RowMap(Protocol):
+    def width_after(self, width: int) -> int: ...
+
+    def row_seconds(self, width: int) -> float: ...
+
+    def apply(self, block: Array, out: Array) -> None: ...
+
+
+class LinearMap:
+    """`x @ matrix`. With `in_order`, the bits are the same on both back ends."""
+
+    def __init__(self, matrix: Array, *, in_order: bool = False) -> None:
+        self.matrix, self._in_order = matrix, in_order
+        self._prepared: dict[Backend, Projection] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_prepared": {}}
+
+    def width_after(self, width: int) -> int:
+        return int(self.matrix.shape[1])
+
+    def row_seconds(self, width: int) -> float:
+        return 2e-11 * width * (self.width_after(width) + 16)
+
+    def apply(self, block: Array, out: Array) -> None:
+        backend = active_backend()
+        if backend not in self._prepared:
+            self._prepared[backend] = backend.Projection(self.matrix, self._in_order)
+        self._prepared[backend].apply(block, out)
+
+
+class _KeepsWidth:
+    def width_after(self, width: int) -> int:
+        return width
+
+    def row_seconds(self, width: int) -> float:
+        return 5e-9 + 5e-10 * width
+
+
+class ColumnScales(_KeepsWidth):
+    def __init__(self, scales: Array) -> None:
+        self.scales = scales
+
+    def apply(self, block: Array, out: Array) -> None:
+        with np.errstate(all="ignore"):
+            np.multiply(block, self.scales, out=out)
+
+
+class UnitLength(_KeepsWidth):
+    def apply(self, block: Array, out: Array) -> None:
+        active_backend().normalize(block, out)
+
+
+def apply_maps(block: Array, maps: Sequence[RowMap]) -> Array:
+    for row_map in maps:
+        out = np.empty((len(block), row_map.width_after(block.shape[1])))
+        row_map.apply(block, out)
+        block = out
+    return block
+
+
+class MappedRows(Rows):
+    def __init__(self, base: Rows, maps: Sequence[RowMap]) -> None:
+        vars(self).update(vars(base))
+        self._base, self._maps, self._seconds = base, maps, 0.0
+        self.dtype, self.in_place = np.dtype(np.float64), False
+        for row_map in maps:
+            self._seconds += row_map.row_seconds(self.width)
+            self.width = row_map.width_after(self.width)
+
+    def block(self, start: int, stop: int) -> Array:
+        return apply_maps(self._base.block(start, stop), self._maps)
+
+    def block_size(self, row_seconds: float, at_least: int = 1) -> int:
+        size = self._base.block_size(row_seconds + self._seconds, at_least)
+        most = max(COPY_BYTES // (active_threads() * 16 * self.width), 1)
+        return self.whole_chunks(min(size, most))
+
+    def invalid(self, row: int, hint: str = "") -> InvalidRowError:
+        error = self._base.invalid(row, hint)
+        if isinstance(self._maps[-1], UnitLength):
+            unscaled = apply_maps(self._base.block(row, row + 1), self._maps[:-1])
+            if not unscaled.any():
+                return error.because(f"has zero length, so it has no direction{hint}")
+        return error
+
+
+def mapped(rows: Rows, maps: Sequence[RowMap]) -> Rows:
+    return MappedRows(rows, maps) if maps else rows
