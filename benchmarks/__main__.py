@@ -44,7 +44,9 @@ def run_here(race, dry_run):
     if not dry_run:
         opening, closing = f"<!-- {race} -->\n", f"<!-- end {race} -->"
         section = "\n".join([opening, *lines, "", closing])
-        page, found = re.subn(f"(?s){opening}.*{closing}", lambda _: section, PAGE.read_text("utf-8"))
+        page, found = re.subn(
+            f"(?s){opening}.*{closing}", lambda _: section, PAGE.read_text("utf-8")
+        )
         if not found:
             sys.exit(f"{PAGE} has no section for {race}")
         PAGE.write_text(page, "utf-8")
@@ -53,7 +55,9 @@ def run_here(race, dry_run):
 def main():
     races = [module.name for module in pkgutil.iter_modules([str(ROOT / "benchmarks" / "races")])]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("races", nargs="*", metavar="RACE", help=f"of {', '.join(races)}; default all")
+    parser.add_argument(
+        "races", nargs="*", metavar="RACE", help=f"of {', '.join(races)}; default all"
+    )
     parser.add_argument("--dry-run", action="store_true", help="print the tables only")
     parser.add_argument("--here", action="store_true", help="keep this process and its environment")
     args = parser.parse_args()
@@ -63,7 +67,14 @@ def main():
         if args.here:
             run_here(race, args.dry_run)
         else:
-            command = [sys.executable, "-m", "benchmarks", "--here", race, *["--dry-run"] * args.dry_run]
+            command = [
+                sys.executable,
+                "-m",
+                "benchmarks",
+                "--here",
+                race,
+                *["--dry-run"] * args.dry_run,
+            ]
             subprocess.run(command, env=environment(race), cwd=ROOT, check=True)
 
 

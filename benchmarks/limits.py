@@ -17,7 +17,9 @@ def _multiply(lines, words):
     sums = as_sums(full(np.float32(0), TILE, STEP), words)
     for turn in range(ROUNDS):
         at = turn & 7
-        sums = dot_words(sums, load(lines, at * TILE, TILE), words, at * STEP * 4 // item_bytes(words))
+        sums = dot_words(
+            sums, load(lines, at * TILE, TILE), words, at * STEP * 4 // item_bytes(words)
+        )
     store(lines, 0, sums)
 
 

@@ -45,7 +45,9 @@ def fastest_peer(times):
 
 
 def duration(seconds):
-    unit, scale = next(p for p in [("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)] if seconds >= p[1])
+    unit, scale = next(
+        p for p in [("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)] if seconds >= p[1]
+    )
     return f"{float(f'{seconds / (scale or 1e-9):.3g}'):g} {unit}"
 
 

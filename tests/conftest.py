@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import HAS_NUMBA, METHODS, force_method, stand_in_judge
 
 import centroidal
-from support import HAS_NUMBA, METHODS, force_method, stand_in_judge
 
 settings.register_profile(
     "seeded",

@@ -27,13 +27,16 @@ def nearest(rows, centers, k=1):
     return least(squared_distances(rows, centers), k)
 
 
-def label(rows, centers, lambda_open=np.inf, local_of_old=None, offset=0):
-    order, s = nearest(rows, centers, 2)
+def rule(order, s, lambda_open=np.inf, local_of_old=None, offset=0):
     winner = order[:, 0] if local_of_old is None else np.asarray(local_of_old)[order[:, 0]]
-    s1, s2 = s[:, 0], s[:, 1] if len(centers) > 1 else np.inf
+    s1, s2 = s[:, 0], s[:, 1] if s.shape[1] > 1 else np.inf
     with np.errstate(all="ignore"):
         q = s1 / lambda_open
-        results = np.where(q > 1, -1, winner + offset), q - 1, np.sqrt(s2) - np.sqrt(s1)
+        return np.where(q > 1, -1, winner + offset), q - 1, np.sqrt(s2) - np.sqrt(s1)
+
+
+def label(rows, centers, *args):
+    results = rule(*nearest(rows, centers, 2), *args)
     return tuple(result.reshape(np.shape(rows)[:-1]) for result in results)
 
 

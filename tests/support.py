@@ -8,9 +8,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import oracle
 
 import centroidal
-import oracle
 
 ROOT = Path(__file__).parent.parent
 HAS_NUMBA = centroidal.info()["backend"] == "numba"
@@ -52,7 +52,9 @@ def check_labels(rows, centers, lambda_open=np.inf):
 def blobs(count, width, clusters, seed=0, spread=0.3, dtype=np.float64):
     rng = np.random.default_rng(seed)
     centers = rng.standard_normal((clusters, width))
-    rows = centers[rng.integers(clusters, size=count)] + spread * rng.standard_normal((count, width))
+    rows = centers[rng.integers(clusters, size=count)] + spread * rng.standard_normal(
+        (count, width)
+    )
     return rows.astype(dtype), centers.astype(dtype)
 
 
@@ -80,14 +82,22 @@ def run_python(code, cwd=None, **environment):
     """Run `code` in a new process; returns the finished process, which must have succeeded."""
     command = [sys.executable, "-c", textwrap.dedent(code)]
     env = {**os.environ, "PYTHONPATH": str(ROOT / "tests"), **environment}
-    done = subprocess.run(command, capture_output=True, text=True, env=env, cwd=cwd, timeout=300, check=False)
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=env, cwd=cwd, timeout=300, check=False
+    )
     assert done.returncode == 0, done.stderr
     return done
 
 
 def stand_in_judge():
     embedder = SimpleNamespace(_embed_op=np.eye(6, 3))
-    fit = SimpleNamespace(backend="kmeans", centers=blobs(1, 3, 4)[1], n_groups=4, abstain_lambda=0.4, embedder=embedder)
+    fit = SimpleNamespace(
+        backend="kmeans",
+        centers=blobs(1, 3, 4)[1],
+        n_groups=4,
+        abstain_lambda=0.4,
+        embedder=embedder,
+    )
     return SimpleNamespace(
         cluster_per_el={"Cu": fit},
         group_order_per_el={"Cu": SimpleNamespace(local_of_old=np.array([2, 0, 3, 1]))},

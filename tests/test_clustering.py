@@ -2,10 +2,11 @@ import itertools
 import tracemalloc
 
 import numpy as np
+import oracle
 import pytest
+from support import assert_same, blobs, soap
 
 import centroidal
-import oracle
 from centroidal import (
     BestResponseIndexStrategy,
     ClusterSpecificIndexStrategy,
@@ -18,7 +19,6 @@ from centroidal import (
     kmeans,
 )
 from centroidal._clustering import fitting
-from support import assert_same, blobs, soap
 
 FITS = [kmeans, expectile_clustering]
 SKEWED = blobs(1500, 4, 5)[0] + np.random.default_rng(1).exponential(0.6, (1500, 4))
@@ -47,7 +47,9 @@ def test_every_lloyd_step_is_exact_whatever_bounds_skip(backend, monkeypatch, da
     assert sum(step.drifts is not None for step in steps) >= 3
     means = [oracle.wide(rows[result.assignments == k]).mean(axis=0) for k in range(64)]
     np.testing.assert_allclose(result.centers, means, atol=1e-12)
-    assert result.objective == pytest.approx(oracle.nearest(rows, result.centers)[1].sum(), rel=1e-12)
+    assert result.objective == pytest.approx(
+        oracle.nearest(rows, result.centers)[1].sum(), rel=1e-12
+    )
 
 
 def test_long_sums(backend):
@@ -95,7 +97,10 @@ def test_weights_are_repeats(backend, fit):
 @pytest.mark.parametrize("fit", FITS)
 def test_units_do_not_matter(fit):
     usual, tiny = (fit(SKEWED * scale, 5, random_state=0) for scale in (1, 2.0**-90))
-    assert_same([usual.centers, usual.indices, usual.n_iterations], [tiny.centers * 2.0**90, tiny.indices, tiny.n_iterations])
+    assert_same(
+        [usual.centers, usual.indices, usual.n_iterations],
+        [tiny.centers * 2.0**90, tiny.indices, tiny.n_iterations],
+    )
 
 
 def test_cosine(backend):
@@ -103,7 +108,9 @@ def test_cosine(backend):
     result = kmeans(rows, 5, metric="cosine", tol=0, random_state=0)
     sums = [oracle.unit_rows(rows)[result.assignments == k].sum(axis=0) for k in range(5)]
     np.testing.assert_allclose(result.centers, oracle.unit_rows(sums))
-    assert_same([result.assignments], [centroidal.Labeller(result.centers, normalize=True).label(rows)])
+    assert_same(
+        [result.assignments], [centroidal.Labeller(result.centers, normalize=True).label(rows)]
+    )
 
 
 def test_seeding_finds_every_separate_cluster():
@@ -148,7 +155,10 @@ def test_memory_mapped_rows_are_not_copied(tmp_path, fit, capsys):
         ({"sample_weight": -np.ones(1500)}, "negative"),
         ({"sample_weight": np.zeros(1500)}, "zero for every row"),
         ({"sample_weight": np.zeros(1500), "init": SKEWED[:5]}, "zero for every row"),
-        *[({"X": np.where(SKEWED == SKEWED[77, 1], np.nan, SKEWED), "init": init}, "row 77") for init in ("random", "k-means++")],
+        *[
+            ({"X": np.where(SKEWED[77, 1] == SKEWED, np.nan, SKEWED), "init": init}, "row 77")
+            for init in ("random", "k-means++")
+        ],
         ({"X": np.full((9, 2), np.inf)}, "row 0"),
     ],
 )
@@ -160,7 +170,9 @@ def test_bad_arguments(fit, change, cause):
 @pytest.mark.parametrize("strategy", [None, GlobalIndexStrategy([1, -1, 0, 2])])
 def test_the_objective_never_rises(backend, strategy):
     results = [
-        expectile_clustering(SKEWED, 5, 0.8, index_strategy=strategy, max_iter=n, tol=0, random_state=0)
+        expectile_clustering(
+            SKEWED, 5, 0.8, index_strategy=strategy, max_iter=n, tol=0, random_state=0
+        )
         for n in range(1, 12)
     ]
     for earlier, later in itertools.pairwise(results):
@@ -171,7 +183,10 @@ def test_the_objective_never_rises(backend, strategy):
 
 
 def test_radius_zero_is_kmeans(backend):
-    plain, flat = kmeans(SKEWED, 5, random_state=0), expectile_clustering(SKEWED, 5, 0, random_state=0)
+    plain, flat = (
+        kmeans(SKEWED, 5, random_state=0),
+        expectile_clustering(SKEWED, 5, 0, random_state=0),
+    )
     assert_same([plain.centers, plain.assignments], [flat.centers, flat.assignments])
     assert flat.objective == pytest.approx(plain.objective / 3000)
 
@@ -179,7 +194,9 @@ def test_radius_zero_is_kmeans(backend):
 @pytest.mark.parametrize("index", [-0.9, 0.3, 0.98])
 def test_one_dimension_matches_scipy(backend, index):
     expectile, values = pytest.importorskip("scipy.stats").expectile, SKEWED[:, :1]
-    result = expectile_clustering(values, 1, abs(index), index_strategy=GlobalIndexStrategy([index]))
+    result = expectile_clustering(
+        values, 1, abs(index), index_strategy=GlobalIndexStrategy([index])
+    )
     assert result.centers[0, 0] == pytest.approx(expectile(values, (1 + index) / 2), abs=1e-8)
 
 
@@ -217,13 +234,19 @@ def test_a_geometry_is_the_euclidean_fit_of_mapped_rows(backend, geometry, gram)
 def test_best_response(backend, geometry, gram, scale):
     assignments = np.random.default_rng(0).integers(-1, 4, 1500)  # cluster 4 is empty
     centers, indices = SKEWED[:5], np.full((5, 4), 0.01)
-    found = BestResponseIndexStrategy(geometry).update(SKEWED * scale, assignments, centers * scale, indices, 0.7)
-    np.testing.assert_allclose(found, oracle.best_response(SKEWED, assignments, centers, indices, 0.7, gram))
+    found = BestResponseIndexStrategy(geometry).update(
+        SKEWED * scale, assignments, centers * scale, indices, 0.7
+    )
+    np.testing.assert_allclose(
+        found, oracle.best_response(SKEWED, assignments, centers, indices, 0.7, gram)
+    )
     assert (indices == 0.01).all()
 
 
 def test_best_response_keeps_the_index_of_a_symmetric_cluster(backend):
-    found = BestResponseIndexStrategy().update([[0.1], [0.3], [0.2]], [0, 0, 0], [[0.2]], [[0.25]], 0.5)
+    found = BestResponseIndexStrategy().update(
+        [[0.1], [0.3], [0.2]], [0, 0, 0], [[0.2]], [[0.25]], 0.5
+    )
     assert found.tolist() == [[0.25]]
 
 
@@ -240,14 +263,23 @@ def test_best_response_keeps_the_index_of_a_symmetric_cluster(backend):
     ],
 )
 def test_best_response_errors(backend, change, cause):
-    good = {"X": [[0.0], [1]], "assignments": [0, 0], "centers": [[0.0]], "indices": [[0.0]], "index_radius": 0.5}
+    good = {
+        "X": [[0.0], [1]],
+        "assignments": [0, 0],
+        "centers": [[0.0]],
+        "indices": [[0.0]],
+        "index_radius": 0.5,
+    }
     with pytest.raises(ValueError, match=cause):
         BestResponseIndexStrategy().update(**good | change)
 
 
 def test_fixed_strategies():
     weighted = WeightedEuclideanGeometry([4, 1])
-    assert GlobalIndexStrategy([1e-300, 0], weighted).initialize(2, 2, 0.5, None).tolist() == [[0.25, 0]] * 2
+    assert (
+        GlobalIndexStrategy([1e-300, 0], weighted).initialize(2, 2, 0.5, None).tolist()
+        == [[0.25, 0]] * 2
+    )
     each = ClusterSpecificIndexStrategy([[0, 0], [3, 4]])
     indices = each.initialize(2, 2, 0.5, None)
     np.testing.assert_allclose(indices, [[0, 0], [0.3, 0.4]])

@@ -1,11 +1,11 @@
 """Dtypes, layouts and containers all give the answers of a contiguous float64 copy."""
 
 import numpy as np
-import pytest
-
 import oracle
-from centroidal import label_rows
+import pytest
 from support import assert_same, blobs, check_labels
+
+from centroidal import label_rows
 
 ROWS, CENTERS = blobs(1200, 6, 12)
 
@@ -101,7 +101,12 @@ def test_missing_values_and_text_in_frames():
     pandas, polars, arrow = map(pytest.importorskip, ("pandas", "polars", "pyarrow"))
     holed = {"a": [1, 2, None], "b": [1.0, 2, 3]}
     lists = [arrow.array([[1, 2], [3, 4], last]) for last in (None, [5, None])]
-    for rows in [pandas.DataFrame(holed).convert_dtypes(), polars.DataFrame(holed), arrow.table(holed), *lists]:
+    for rows in [
+        pandas.DataFrame(holed).convert_dtypes(),
+        polars.DataFrame(holed),
+        arrow.table(holed),
+        *lists,
+    ]:
         with pytest.raises(ValueError, match="row 2 holds NaN"):
             label_rows(rows, [[0.0, 0]])
     for frame in (pandas.DataFrame, polars.DataFrame, arrow.table):
@@ -125,9 +130,15 @@ def test_stored_arrays_stream_in_and_out(backend, tmp_path, monkeypatch):
     frames, dtypes = ROWS.reshape(40, 30, 6), ("i4", "f8", "f8")
     with h5py.File(tmp_path / "a.h5", "w") as file:
         makers = [
-            lambda name, shape, dtype: file.create_dataset(name, shape, dtype, chunks=(3, *shape[1:])),
-            lambda name, shape, dtype: zarr.create_array(tmp_path / f"{name}.zarr", shape=shape, dtype=dtype, chunks=(7, *shape[1:])),
-            lambda name, shape, dtype: np.lib.format.open_memmap(tmp_path / name, "w+", dtype, shape),
+            lambda name, shape, dtype: file.create_dataset(
+                name, shape, dtype, chunks=(3, *shape[1:])
+            ),
+            lambda name, shape, dtype: zarr.create_array(
+                tmp_path / f"{name}.zarr", shape=shape, dtype=dtype, chunks=(7, *shape[1:])
+            ),
+            lambda name, shape, dtype: np.lib.format.open_memmap(
+                tmp_path / name, "w+", dtype, shape
+            ),
         ]
         for make in makers:
             rows = make("rows", frames.shape, "f8")

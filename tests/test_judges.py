@@ -7,24 +7,34 @@ import sys
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
-
 import oracle
-from centroidal import Labeller, array_sha256, file_sha256, label_from_judge, load_judge
+import pytest
 from support import assert_same, blobs, stand_in_judge
+
+from centroidal import Labeller, array_sha256, file_sha256, label_from_judge, load_judge
 
 ROWS = blobs(200, 3, 4)[0]
 
 
 def load(path, **changes):
     operator = stand_in_judge().cluster_per_el["Cu"].embedder._embed_op
-    options = {"expected_sha256": file_sha256(path).upper(), "element": "Cu", "expected_embed_op": operator}
+    options = {
+        "expected_sha256": file_sha256(path).upper(),
+        "element": "Cu",
+        "expected_embed_op": operator,
+    }
     return load_judge(path, **options | changes)
 
 
 def test_known_hashes(tmp_path, monkeypatch):
-    assert array_sha256(np.arange(6.0).reshape(2, 3)) == "78d6b56f2cc822b8a6ad6a055969722b9ece343321d90cccbd388b7b2ea07a37"
-    assert array_sha256(np.float64(1)) == "a3350f46e992279ef8651e07603e6d206ac65e2b9355cad9dabdc43eca7de354"
+    assert (
+        array_sha256(np.arange(6.0).reshape(2, 3))
+        == "78d6b56f2cc822b8a6ad6a055969722b9ece343321d90cccbd388b7b2ea07a37"
+    )
+    assert (
+        array_sha256(np.float64(1))
+        == "a3350f46e992279ef8651e07603e6d206ac65e2b9355cad9dabdc43eca7de354"
+    )
     awkward = ROWS.reshape(2, 100, 3).transpose(2, 1, 0)[:, ::-1].astype(">f4")
     expected = hashlib.sha256(b">f4[3, 100, 2]" + awkward.tobytes()).hexdigest()
     monkeypatch.setattr("centroidal._labelling.identities.BLOCK", 50)
@@ -112,7 +122,10 @@ def test_the_bytes_loaded_are_those_hashed(judge_file, monkeypatch):
 def test_other_rules_are_refused(on_fit, name, value, cause):
     judge = stand_in_judge()
     setattr(judge.cluster_per_el["Cu"] if on_fit else judge, name, value)
-    for call in (lambda: label_from_judge(judge, ROWS, "Cu"), lambda: Labeller.from_judge(judge, "Cu")):
+    for call in (
+        lambda: label_from_judge(judge, ROWS, "Cu"),
+        lambda: Labeller.from_judge(judge, "Cu"),
+    ):
         with pytest.raises(ValueError, match=cause):
             call()
 

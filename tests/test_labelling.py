@@ -4,12 +4,12 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import oracle
 import pytest
+from support import assert_same, blobs, check_labels, soap
 
 import centroidal
-import oracle
 from centroidal import Labeller, label_rows, nearest
-from support import assert_same, blobs, check_labels, soap
 
 ROWS, CENTERS = blobs(600, 6, 12)
 
@@ -26,7 +26,13 @@ def test_frames_order_and_offset(backend):
 
 @pytest.mark.parametrize(
     ("largest", "dtype"),
-    [(2**15 - 1, np.int16), (2**15, np.int32), (2**31 - 1, np.int32), (2**31, np.int64), (2**63 - 1, np.int64)],
+    [
+        (2**15 - 1, np.int16),
+        (2**15, np.int32),
+        (2**31 - 1, np.int32),
+        (2**31, np.int64),
+        (2**63 - 1, np.int64),
+    ],
 )
 def test_label_dtype(backend, largest, dtype):
     labels = label_rows(ROWS, CENTERS, 0.6, offset=largest - 11)
@@ -55,7 +61,7 @@ def test_no_rows(backend, shape):
         ({"z": np.broadcast_to(0.0, (2, 65_537))}, "65,536"),
         ({"centers": CENTERS[0]}, r"shape \(K, d\)"),
         ({"centers": CENTERS[:0]}, "at least one centre"),
-        ({"centers": np.where(CENTERS == CENTERS[3, 1], np.nan, CENTERS)}, "centers: row 3"),
+        ({"centers": np.where(CENTERS[3, 1] == CENTERS, np.nan, CENTERS)}, "centers: row 3"),
         ({"centers": np.broadcast_to(0.0, (2**24 + 1, 60_000))}, "limits"),
         *[({"lambda_open": bad}, "lambda_open") for bad in (0, -1, np.nan, None, "2")],
         *[({"local_of_old": bad}, "permutation") for bad in ([0] * 12, range(11), range(1, 13))],
@@ -78,13 +84,19 @@ def test_bad_k(k):
 def test_the_first_invalid_row_of_millions_is_named(backend):
     rows = np.zeros((2000, 1000, 2), np.float32)
     rows[[1500, 1999], [7, 3], 1] = np.nan
-    with centroidal.config(threads=4), pytest.raises(ValueError, match=r"row \(1500, 7\) holds NaN"):
+    with (
+        centroidal.config(threads=4),
+        pytest.raises(ValueError, match=r"row \(1500, 7\) holds NaN"),
+    ):
         label_rows(rows, np.float32([[0, 1], [2, 2]]))
 
 
 def test_labeller_is_immutable_and_picklable(backend):
     centers, order = CENTERS.copy(), np.arange(12)[::-1].copy()
-    labeller, expected = Labeller(centers, 0.6, order, 3), oracle.label(ROWS, CENTERS, 0.6, order, 3)
+    labeller, expected = (
+        Labeller(centers, 0.6, order, 3),
+        oracle.label(ROWS, CENTERS, 0.6, order, 3),
+    )
     centers[:], order[:] = 0, 0
     for model in (labeller, pickle.loads(pickle.dumps(labeller))):
         assert_same(model.label(ROWS, diagnostics=True), expected)

@@ -3,11 +3,11 @@
 from collections import Counter
 
 import numpy as np
+import oracle
 import pytest
+from support import HAS_NUMBA, assert_same, blobs, soap
 
 import centroidal
-import oracle
-from support import HAS_NUMBA, assert_same, blobs, soap
 
 pytestmark = pytest.mark.skipif(not HAS_NUMBA, reason="needs Numba")
 

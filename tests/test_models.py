@@ -6,11 +6,11 @@ import tracemalloc
 import zipfile
 
 import numpy as np
-import pytest
-
 import oracle
-from centroidal import Labeller, PCAPolicy, array_sha256, file_sha256
+import pytest
 from support import ROOT, assert_same, blobs, soap
+
+from centroidal import Labeller, PCAPolicy, array_sha256, file_sha256
 
 FIXTURE = ROOT / "tests" / "data" / "model_v1.npz"
 FIELDS = {
@@ -28,7 +28,12 @@ def test_version_1_opens_whole():
     model = Labeller.load(FIXTURE)
     for name, value in FIELDS.items():
         assert np.array_equal(getattr(model, name), value), name
-    assert model.label([[3, 0, 0], [0, 1, 0], [-3, 2, 0], [-1, -1, -1]]).tolist() == [42, 40, 41, -1]
+    assert model.label([[3, 0, 0], [0, 1, 0], [-3, 2, 0], [-1, -1, -1]]).tolist() == [
+        42,
+        40,
+        41,
+        -1,
+    ]
     assert model.identity == "d1df227ce1bd535965f25f5b1fc075ffcd63bb60d192f79f115597a011d2dfa9"
 
 
@@ -43,14 +48,23 @@ def test_the_same_model_gives_the_same_bytes(tmp_path):
 
 
 def test_identity_follows_all_that_decides_a_label():
-    changes = [{}, {"centers": np.eye(3, 2)}, {"lambda_open": 0.3}, {"local_of_old": None}, {"offset": 0}]
+    changes = [
+        {},
+        {"centers": np.eye(3, 2)},
+        {"lambda_open": 0.3},
+        {"local_of_old": None},
+        {"offset": 0},
+    ]
     changes += [{"embed_op": None}, {"embed_op": np.eye(3, 2)}, {"normalize": False}]
     assert len({Labeller(**FIELDS | change).identity for change in changes}) == len(changes)
     assert Labeller(**FIELDS | {"notes": None}).identity == Labeller(**FIELDS).identity
 
 
 def test_expected_hashes():
-    hashes = {"expected_sha256": file_sha256(FIXTURE).upper(), "expected_embed_op_sha256": array_sha256(FIELDS["embed_op"])}
+    hashes = {
+        "expected_sha256": file_sha256(FIXTURE).upper(),
+        "expected_embed_op_sha256": array_sha256(FIELDS["embed_op"]),
+    }
     assert Labeller.load(FIXTURE, **hashes).offset == 40
     for name in hashes:
         with pytest.raises(ValueError, match="but 00 is expected"):
@@ -87,15 +101,23 @@ def test_foreign_files(tmp_path):
     np.savez(tmp_path / "other.npz", x=1)
     np.savez_compressed(tmp_path / "packed.npz", **np.load(FIXTURE))
     (tmp_path / "text").write_text("hello")
-    for name, cause in {"other.npz": "no centroidal_format", "packed.npz": "compressed", "text": "not an .npz"}.items():
+    for name, cause in {
+        "other.npz": "no centroidal_format",
+        "packed.npz": "compressed",
+        "text": "not an .npz",
+    }.items():
         with pytest.raises(ValueError, match=cause):
             Labeller.load(tmp_path / name)
 
 
-@pytest.mark.parametrize(("shape", "cause"), [((2**40, 2), "past the limits"), ((2**24, 2**16), "its size")])
+@pytest.mark.parametrize(
+    ("shape", "cause"), [((2**40, 2), "past the limits"), ((2**24, 2**16), "its size")]
+)
 def test_huge_declared_arrays(tmp_path, shape, cause):
     header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": shape})
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "<f8", "fortran_order": False, "shape": shape}
+    )
     with zipfile.ZipFile(FIXTURE) as source, zipfile.ZipFile(tmp_path / "huge", "w") as target:
         for name in source.namelist():
             target.writestr(name, header.getvalue() if name == "centers.npy" else source.read(name))
@@ -156,16 +178,25 @@ def test_calibration_is_the_conformal_quantile(backend):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"pca": PCAPolicy.fixed(6)}, {"metric": "cosine", "pca": PCAPolicy.native_auto(), "sample": 2000}],
+    [
+        {},
+        {"pca": PCAPolicy.fixed(6)},
+        {"metric": "cosine", "pca": PCAPolicy.native_auto(), "sample": 2000},
+    ],
 )
 def test_fit_keeps_fresh_rows_at_the_coverage(tmp_path, options):
     rows = blobs(60_000, 20, 8)[0]
-    model = Labeller.fit(rows[:40_000].reshape(200, 200, 20), 8, coverage=0.9, random_state=0, **options)
+    model = Labeller.fit(
+        rows[:40_000].reshape(200, 200, 20), 8, coverage=0.9, random_state=0, **options
+    )
     assert (model.label(rows[40_000:]) >= 0).mean() == pytest.approx(0.9, abs=0.02)
     model.save(tmp_path / "model")
     notes = Labeller.load(tmp_path / "model").notes
     assert (notes["sample"], notes["calibration_rows"]) == (options.get("sample"), 4000)
-    assert model.identity == Labeller.fit(rows[:40_000], 8, coverage=0.9, random_state=0, **options).identity
+    assert (
+        model.identity
+        == Labeller.fit(rows[:40_000], 8, coverage=0.9, random_state=0, **options).identity
+    )
 
 
 def test_fit_calibrates_on_rows_that_it_did_not_fit():

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from support import assert_same
 
 import centroidal
 from centroidal import (
@@ -15,12 +16,13 @@ from centroidal import (
     eigendecomposition,
     pca_operator,
 )
-from support import assert_same
 
 
 def descriptors(count=3000, width=40):
     rng = np.random.default_rng(0)
-    return (rng.standard_normal((count, width)) * 0.7 ** np.arange(width)) @ rng.standard_normal((width, width)) + 2
+    return (rng.standard_normal((count, width)) * 0.7 ** np.arange(width)) @ rng.standard_normal(
+        (width, width)
+    ) + 2
 
 
 ROWS, FIVE = descriptors(), PCAPolicy.fixed(5)
@@ -54,10 +56,20 @@ def test_broken_stick():
 def test_policies():
     auto = PCAPolicy.native_auto()
     assert (FIVE.identity, auto.identity) == ("fixed_k:5", "native_auto:broken_stick")
-    assert {PCAPolicy.from_identity(p.identity) for p in (auto, PCAPolicy.fixed(np.int8(5)))} == {FIVE, auto}
+    assert {PCAPolicy.from_identity(p.identity) for p in (auto, PCAPolicy.fixed(np.int8(5)))} == {
+        FIVE,
+        auto,
+    }
     with pytest.raises(dataclasses.FrozenInstanceError):
         FIVE.k = 3
-    for bad in [("fixed_k",), ("fixed_k", 0), ("fixed_k", True), ("fixed_k", 2.0), ("native_auto", 3), ("x",)]:
+    for bad in [
+        ("fixed_k",),
+        ("fixed_k", 0),
+        ("fixed_k", True),
+        ("fixed_k", 2.0),
+        ("native_auto", 3),
+        ("x",),
+    ]:
         with pytest.raises(ValueError, match="k"):
             PCAPolicy(*bad)
     for bad in ("fixed_k:0", "fixed_k:05", "fixed_k:", "native_auto", None):
@@ -68,7 +80,11 @@ def test_policies():
 def test_operator_fields():
     operator = pca_operator(ROWS, FIVE)
     assert operator != pca_operator(ROWS, FIVE)
-    assert (operator.embed_op.shape, len(operator.eigenvalues), operator.identity) == ((40, 5), 40, "fixed_k:5")
+    assert (operator.embed_op.shape, len(operator.eigenvalues), operator.identity) == (
+        (40, 5),
+        40,
+        "fixed_k:5",
+    )
     assert operator.broken_stick_dim == PCAPolicy.native_auto().operator(ROWS).dim
     projected = operator.project(ROWS)
     assert_same([pickle.loads(pickle.dumps(operator)).project(ROWS)], [projected])
@@ -95,7 +111,9 @@ def test_errors(block_rows):
         pca_operator(ROWS, 5)
 
 
-@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 1e3), (np.float64, 1e8), (np.int16, 1e4)])
+@pytest.mark.parametrize(
+    ("dtype", "offset"), [(np.float32, 1e3), (np.float64, 1e8), (np.int16, 1e4)]
+)
 def test_streaming_with_a_large_offset(tmp_path, dtype, offset):
     np.save(tmp_path / "rows.npy", (descriptors(200_000) + offset).astype(dtype))
     rows = np.load(tmp_path / "rows.npy", mmap_mode="r")
@@ -106,7 +124,9 @@ def test_streaming_with_a_large_offset(tmp_path, dtype, offset):
     tracemalloc.stop()
     for streamed in (found, pca_operator(rows, FIVE, block_rows=999)):
         np.testing.assert_allclose(streamed.eigenvalues[:5], expected.eigenvalues[:5], rtol=1e-10)
-        np.testing.assert_allclose(np.abs(streamed.embed_op.T @ expected.embed_op), np.eye(5), atol=1e-9)
+        np.testing.assert_allclose(
+            np.abs(streamed.embed_op.T @ expected.embed_op), np.eye(5), atol=1e-9
+        )
 
 
 def test_raw_descriptors_to_labels(backend):
@@ -120,7 +140,9 @@ def test_raw_descriptors_to_labels(backend):
         return
     for count, threads in [(1, 1), (7, 1), (1001, 2), (40_000, 7)]:
         with centroidal.config(threads=threads):
-            assert_same(labeller.label(rows[-count:], diagnostics=True), [a[-count:] for a in expected])
+            assert_same(
+                labeller.label(rows[-count:], diagnostics=True), [a[-count:] for a in expected]
+            )
 
 
 def test_a_wrong_width_names_the_method_that_fits():

@@ -6,12 +6,12 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 import oracle
+import pytest
+from support import HAS_NUMBA, assert_same, blobs, run_python
+
 from centroidal import Labeller, config, info
 from centroidal._runtime.pool import map_ranges
-from support import HAS_NUMBA, assert_same, blobs, run_python
 
 needs_numba = pytest.mark.skipif(not HAS_NUMBA, reason="needs Numba")
 LABEL_ONE = "import centroidal; assert centroidal.label_rows([[1.0]], [[5.0], [0.0]]) == 1\n"
@@ -105,7 +105,9 @@ def test_damaged_compile_cache_heals(tmp_path):
 @needs_numba
 def test_read_only_install():
     # Permissions do not stop root, so refuse the probe that Numba makes in each cache folder.
-    refuse = "import tempfile\ndef refuse(*a, **k): raise PermissionError\ntempfile.TemporaryFile = refuse\n"
+    refuse = (
+        "import tempfile\ndef no(*a, **k): raise PermissionError\ntempfile.TemporaryFile = no\n"
+    )
     assert run_python(refuse + SHOW_BACKEND).stdout == "numba\n"
 
 
@@ -136,9 +138,10 @@ def test_fork_after_a_threaded_call(backend):
 
 def test_ctrl_c_ends_an_endless_call(backend):
     code = """
-        import _thread, threading, numpy as np, centroidal, support
+        import _thread, signal, threading, numpy as np, centroidal, support
         rows, centers = support.blobs(1000, 512, 4000, spread=1)
         first = centroidal.label_rows(rows, centers)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
         threading.Timer(0.5, _thread.interrupt_main).start()
         try:
             centroidal.label_rows(np.broadcast_to(rows, (10**6, 1000, 512)), centers)

@@ -31,7 +31,7 @@ def table():
     from centroidal._backends.numba.search import SCAN, Search
 
     def scan(rows, centers):
-        with mock.patch.object(Search, "ladder", lambda *_: [SCAN]):
+        with mock.patch.object(Search, "ladder", return_value=[SCAN]):
             centroidal.label_rows(rows, centers)
 
     yield header("20,000 by 128, K=1,000", "ours", "plain scan", "ratio")

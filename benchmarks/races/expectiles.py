@@ -38,7 +38,9 @@ def baseline_fit(rows, centers, radius, iterations):
             for _ in range(50):
                 t = members - centers[k]
                 lengths = np.maximum(np.linalg.norm(t, axis=1), 1e-300)[:, None]
-                gradient = t + (t @ indices[k])[:, None] * t / (2 * lengths) + lengths * indices[k] / 2
+                gradient = (
+                    t + (t @ indices[k])[:, None] * t / (2 * lengths) + lengths * indices[k] / 2
+                )
                 centers[k] += 0.1 * gradient.mean(axis=0)
         indices = masked_update(rows, assignments, centers, indices, radius)
         objective = loss_matrix(rows, centers, indices).min(axis=1).mean()
@@ -50,10 +52,21 @@ def fit_race(case):
     start, reached = rows[: case.clusters], []
     theirs = burst(lambda: reached.append(baseline_fit(rows, start, 0.5, 10)), 0)
     for iterations in range(1, 100):
-        ours = partial(centroidal.expectile_clustering, rows, len(start), init=start, tol=0, max_iter=iterations)
+        ours = partial(
+            centroidal.expectile_clustering,
+            rows,
+            len(start),
+            init=start,
+            tol=0,
+            max_iter=iterations,
+        )
         if ours().objective <= reached[0]:
             times = race({"ours": ours}) | {"NumPy": theirs}
-            return comparison(times, f"fit to the baseline's objective at 10 iterations (ours: {iterations})", case)
+            return comparison(
+                times,
+                f"fit to the baseline's objective at 10 iterations (ours: {iterations})",
+                case,
+            )
     raise AssertionError("the baseline's objective was never reached")
 
 
@@ -65,7 +78,9 @@ def mixture(kind, seed):
     if kind != "none":
         tail = rng.exponential(1, 4000) if "exponential" in kind else rng.lognormal(0, 0.7, 4000)
         noise[:, 0] = tail * (np.array([1, -1, 1, -1])[labels] if "opposed" in kind else 1)
-    return np.array([[0, 0], [6, 0], [0, 3], [6, 3]])[labels] / (1 if "opposed" in kind else [2, 1]) + noise, labels
+    return np.array([[0, 0], [6, 0], [0, 3], [6, 3]])[labels] / (
+        1 if "opposed" in kind else [2, 1]
+    ) + noise, labels
 
 
 def table():
@@ -77,17 +92,32 @@ def table():
     args = (rows, centroidal.nearest(rows, centers)[0][:, 0], centers, 0 * centers, 0.5)
     ours = partial(centroidal.BestResponseIndexStrategy().update, *args)
     np.testing.assert_allclose(ours(), masked_update(*args), atol=1e-9)
-    yield comparison(race({"ours": ours, "NumPy": partial(masked_update, *args)}), "best-response update", case)
-    for case in [Case("soap", 21, 8, 1000), Case("soap", 21, 32, 100_000), Case("text", 384, 16, 10_000)]:
+    yield comparison(
+        race({"ours": ours, "NumPy": partial(masked_update, *args)}), "best-response update", case
+    )
+    for case in [
+        Case("soap", 21, 8, 1000),
+        Case("soap", 21, 32, 100_000),
+        Case("text", 384, 16, 10_000),
+    ]:
         yield fit_race(case)
 
     yield "\n" + header("tail", "k-means", "best response", "index fixed along the first column")
     fixed = centroidal.GlobalIndexStrategy([-1, 0])
-    fits = [centroidal.kmeans, centroidal.expectile_clustering, partial(centroidal.expectile_clustering, index_strategy=fixed)]
+    fits = [
+        centroidal.kmeans,
+        centroidal.expectile_clustering,
+        partial(centroidal.expectile_clustering, index_strategy=fixed),
+    ]
     for kind in ["none", "exponential", "lognormal", "opposed exponential"]:
         samples = [mixture(kind, seed) for seed in range(10)]
         scores = [
-            np.mean([adjusted_rand_score(y, fit(X, 4, n_init=3, random_state=0).assignments) for X, y in samples])
+            np.mean(
+                [
+                    adjusted_rand_score(y, fit(X, 4, n_init=3, random_state=0).assignments)
+                    for X, y in samples
+                ]
+            )
             for fit in fits
         ]
         yield cells(kind, *(f"{score:.3f}" for score in scores))

@@ -4,7 +4,16 @@ import centroidal
 
 from .. import peers
 from ..cases import DTYPES, GRID, check, threshold
-from ..timing import cells, duration, fastest_peer, geometric_mean, header, machine, race, times_faster
+from ..timing import (
+    cells,
+    duration,
+    fastest_peer,
+    geometric_mean,
+    header,
+    machine,
+    race,
+    times_faster,
+)
 
 
 def race_case(case, dtype):
@@ -59,7 +68,8 @@ def table():
     peaks = ", ".join(f"{products(bits) / 1e9:,.0f} at {bits} bits" for bits in (32, 16, 8))
     yield (
         f"\nGeometric mean: **{geometric_mean(ratios)}** over all cells, "
-        f"{geometric_mean(ratios[::2])} without diagnostics. Least: {times_faster(min(ratios))}.\n\n"
+        f"{geometric_mean(ratios[::2])} without diagnostics. "
+        f"Least: {times_faster(min(ratios))}.\n\n"
         f"{machine()} Limits measured in the same run: memory {reads / 1e9:.0f} GB/s; "
         f"billions of multiply-adds a second, {peaks}."
     )

@@ -12,7 +12,11 @@ from .. import datasets, peers
 from ..cases import Case, check
 from ..timing import cells, comparison, comparison_header, duration, header, race, times_faster
 
-LARGE = [Case("soap", 21, 256, 500_000), Case("text", 384, 512, 100_000), Case("text", 768, 1024, 50_000)]
+LARGE = [
+    Case("soap", 21, 256, 500_000),
+    Case("text", 384, 512, 100_000),
+    Case("text", 768, 1024, 50_000),
+]
 SMALL = [Case("soap", 21, 8, 1000), Case("soap", 21, 64, 1000), Case("text", 384, 16, 1000)]
 
 
@@ -26,7 +30,11 @@ def faiss_fit(rows, start):
 def super_fit(rows, clusters):
     from superkmeans import SuperKMeans
 
-    options = {"sampling_fraction": 1.0, "max_points_per_cluster": 10**6, "early_termination": False}
+    options = {
+        "sampling_fraction": 1.0,
+        "max_points_per_cluster": 10**6,
+        "early_termination": False,
+    }
     SuperKMeans(clusters, rows.shape[1], hierarchical=False, iters=20, **options).train(rows)
 
 
@@ -44,9 +52,14 @@ def table():
         ours = partial(centroidal.kmeans, rows, case.clusters, **options)
         result = ours()
         check(result.assignments, rows, result.centers)
-        calls = {n: partial(cls(case.clusters, **options).fit, rows) for n, cls in peers.kmeans_classes().items()}
+        calls = {
+            n: partial(cls(case.clusters, **options).fit, rows)
+            for n, cls in peers.kmeans_classes().items()
+        }
         if case in SMALL:
-            yield comparison(race({"ours": ours, "scikit-learn": calls["scikit-learn"]}), case, "scikit-learn")
+            yield comparison(
+                race({"ours": ours, "scikit-learn": calls["scikit-learn"]}), case, "scikit-learn"
+            )
             continue
         calls["faiss"] = partial(faiss_fit, rows, options["init"])
         yield comparison(race({"ours": ours, **calls}, 2), case, "exact peers")
@@ -54,7 +67,9 @@ def table():
             times = race({"ours": ours, "superkmeans": partial(super_fit, rows, case.clusters)}, 2)
             yield comparison(times, case, "approximate, its own start")
 
-    yield "\n" + header("k-means++", "ours", "scikit-learn", "ratio", "mean inertia, ours over theirs (seeds)")
+    yield "\n" + header(
+        "k-means++", "ours", "scikit-learn", "ratio", "mean inertia, ours over theirs (seeds)"
+    )
     for case in LARGE + SMALL:
         rows = datasets.rows(case.source, case.width, case.count, np.float32)
         theirs = partial(kmeans_plusplus, rows, case.clusters)
@@ -66,11 +81,17 @@ def table():
         times = race(
             {
                 "ours": partial(seed, "ours", partial(seeds, rows, case.clusters)),
-                "theirs": partial(seed, "theirs", lambda s, theirs=theirs: theirs(random_state=s)[0]),
+                "theirs": partial(
+                    seed, "theirs", lambda s, theirs=theirs: theirs(random_state=s)[0]
+                ),
             },
             rounds=2,
         )
         count = min(map(len, found.values()))
-        inertia = [sum(centroidal.nearest(rows, c)[1].sum() for c in found[n][:count]) for n in found]
+        inertia = [
+            sum(centroidal.nearest(rows, c)[1].sum() for c in found[n][:count]) for n in found
+        ]
         ratio = times_faster(times["theirs"] / times["ours"])
-        yield cells(case, *map(duration, times.values()), ratio, f"{inertia[0] / inertia[1]:.4f} ({count})")
+        yield cells(
+            case, *map(duration, times.values()), ratio, f"{inertia[0] / inertia[1]:.4f} ({count})"
+        )

@@ -14,7 +14,9 @@ from ..timing import comparison, comparison_header, race
 def descriptors(count, width, dtype):
     """Real SOAP vectors, cut or repeated to the width, with noise for full rank."""
     base = datasets.soap_descriptors()
-    rows = base[np.arange(count) % len(base)][:, np.arange(width) % base.shape[1]].astype(dtype, order="C")
+    rows = base[np.arange(count) % len(base)][:, np.arange(width) % base.shape[1]].astype(
+        dtype, order="C"
+    )
     rows += 1e-3 * np.random.default_rng(0).standard_normal(rows.shape, np.float32)
     return rows
 
@@ -38,7 +40,10 @@ def table():
             operator = pca_operator(rows[:5000], PCAPolicy.fixed(21))
             matrix, projected = operator.embed_op, operator.project(rows)
             np.testing.assert_allclose(projected, rows @ matrix, atol=1e-12)
-            calls = {"ours": partial(operator.project, rows), "`rows @ op`": partial(np.matmul, rows, matrix)}
+            calls = {
+                "ours": partial(operator.project, rows),
+                "`rows @ op`": partial(np.matmul, rows, matrix),
+            }
             yield comparison(race(calls), "project to 21", name)
 
             centers = centroidal.kmeans(projected[:20_000], 256, max_iter=5, random_state=0).centers
@@ -51,7 +56,11 @@ def table():
     for count, width in [(2000, 64), (1_000_000, 64), (2000, 824), (100_000, 824), (40_000, 2048)]:
         rows, name = descriptors(count, width, "float64"), f"{count:,} by {width}, float64"
         ours = partial(pca_operator, rows, PCAPolicy.fixed(21))
-        yield comparison(race({"ours": ours, "DECAF's formula": partial(decaf_formula, rows)}), "fit in memory", name)
+        yield comparison(
+            race({"ours": ours, "DECAF's formula": partial(decaf_formula, rows)}),
+            "fit in memory",
+            name,
+        )
         streamed = partial(pca_operator, rows.view(np.memmap), PCAPolicy.fixed(21))
         tracemalloc.start()
         values = streamed().eigenvalues
@@ -59,4 +68,8 @@ def table():
         tracemalloc.stop()
         np.testing.assert_allclose(values[:21], ours().eigenvalues[:21])
         theirs = partial(PCA(21, svd_solver="covariance_eigh").fit, rows)
-        yield comparison(race({"ours": streamed, "scikit-learn": theirs}), f"fit streamed (peak {peak / 1e6:.0f} MB)", name)
+        yield comparison(
+            race({"ours": streamed, "scikit-learn": theirs}),
+            f"fit streamed (peak {peak / 1e6:.0f} MB)",
+            name,
+        )

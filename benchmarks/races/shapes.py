@@ -11,9 +11,11 @@ from ..timing import cells, duration, fastest_peer, geometric_mean, header, race
 
 
 def random_case(rng):
-    """Log-uniform sizes, up to about a second of a peer's time; few or many effective dimensions."""
+    """Log-uniform sizes, up to about a second for a peer; few or many effective dimensions."""
     while True:
-        count, width, clusters = np.exp(rng.uniform(np.log([100, 1, 1]), np.log([1e8, 2049, 65_537])))
+        count, width, clusters = np.exp(
+            rng.uniform(np.log([100, 1, 1]), np.log([1e8, 2049, 65_537]))
+        )
         count, width, clusters = int(count), int(width), int(clusters)
         if count * (width + 16) * (clusters + 16) < 1.5e11 and count * (width + 8) < 3e8:
             break
@@ -50,4 +52,5 @@ def table():
         ratios = map(times_faster, (prepared[-1], one_shot[-1]))
         yield cells(*sizes, rows.dtype, f"{peer}, {duration(seconds)}", *ratios)
     for name, ratios in [("Labeller.label", prepared), ("label_rows", one_shot)]:
-        yield f"\n`{name}`: geometric mean {geometric_mean(ratios)}, least {times_faster(min(ratios))}."
+        least = times_faster(min(ratios))
+        yield f"\n`{name}`: geometric mean {geometric_mean(ratios)}, least {least}."

@@ -20,15 +20,43 @@ from ._labelling.identities import ARRAY_SHA256_DEFINITION, array_sha256, file_s
 from ._labelling.judges import load_judge
 from ._labelling.labeller import Labeller, label_from_judge, label_rows
 from ._labelling.neighbours import nearest, vq
+from ._labelling.summary import Summary, summarize
 from ._pca.operator import PCAOperator, eigendecomposition, pca_operator
 from ._pca.policy import PCAPolicy, broken_stick, broken_stick_dim
 from ._runtime.settings import config, info
 
 __all__ = [
-    "ARRAY_SHA256_DEFINITION", "BestResponseIndexStrategy", "ClusterResult", "ClusterSpecificIndexStrategy",
-    "CustomIndexStrategy", "EuclideanGeometry", "GlobalIndexStrategy", "GramGeometry", "HilbertGeometry",
-    "IndexStrategy", "Labeller", "PCAOperator", "PCAPolicy", "WeightedEuclideanGeometry", "array_sha256",
-    "assign_expectile", "broken_stick", "broken_stick_dim", "config", "eigendecomposition", "expectile_clustering",
-    "expectile_loss", "file_sha256", "info", "kmeans", "label_from_judge", "label_rows", "load_judge", "nearest",
-    "pca_operator", "vq",
+    "ARRAY_SHA256_DEFINITION",
+    "BestResponseIndexStrategy",
+    "ClusterResult",
+    "ClusterSpecificIndexStrategy",
+    "CustomIndexStrategy",
+    "EuclideanGeometry",
+    "GlobalIndexStrategy",
+    "GramGeometry",
+    "HilbertGeometry",
+    "IndexStrategy",
+    "Labeller",
+    "PCAOperator",
+    "PCAPolicy",
+    "Summary",
+    "WeightedEuclideanGeometry",
+    "array_sha256",
+    "assign_expectile",
+    "broken_stick",
+    "broken_stick_dim",
+    "config",
+    "eigendecomposition",
+    "expectile_clustering",
+    "expectile_loss",
+    "file_sha256",
+    "info",
+    "kmeans",
+    "label_from_judge",
+    "label_rows",
+    "load_judge",
+    "nearest",
+    "pca_operator",
+    "summarize",
+    "vq",
 ]

@@ -2,15 +2,17 @@
 
 import numpy as np
 import pytest
+from support import HAS_NUMBA, assert_same, blobs, check_labels
 
 from centroidal import label_rows, nearest
-from support import HAS_NUMBA, assert_same, blobs, check_labels
 
 
 def test_every_float16_value_widens_exactly(backend):
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     finite = np.isfinite(halves)
-    assert_same([nearest(halves[finite, None], [[1.0]])[1]], [(halves[finite, None] - np.ones(1)) ** 2])
+    assert_same(
+        [nearest(halves[finite, None], [[1.0]])[1]], [(halves[finite, None] - np.ones(1)) ** 2]
+    )
     labels = label_rows(halves[:, None], [[1.0]], on_invalid="ood")
     assert_same([labels], [np.where(finite, 0, -1)])
 

@@ -1,16 +1,16 @@
 """The passes beside the plain search, on each back end."""
 
 import numpy as np
+import oracle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import HAS_NUMBA, assert_same, blobs, force_method, near_ties
 
 import centroidal
-import oracle
 from centroidal import GramGeometry, Labeller, WeightedEuclideanGeometry, assign_expectile
 from centroidal._backends.contract import UNUSED
 from centroidal._runtime.settings import active_backend
-from support import HAS_NUMBA, assert_same, blobs, force_method, near_ties
 
 
 def random_indices(rng, shape, radius):
@@ -69,17 +69,24 @@ def test_expectiles_with_many_and_wild_centres(tilted):
 def test_expectiles_in_other_geometries(backend):
     rng, (rows, centers) = np.random.default_rng(0), blobs(500, 11, 20)
     indices, weights = random_indices(rng, centers.shape, 0.2), rng.uniform(0.1, 2, 11)
-    check_expectiles(rows, centers, indices, WeightedEuclideanGeometry(weights), lambda a: a * weights**0.5)
+    check_expectiles(
+        rows, centers, indices, WeightedEuclideanGeometry(weights), lambda a: a * weights**0.5
+    )
     gram = np.diag(weights) + 0.1
     factor = np.linalg.cholesky(gram)
-    check_expectiles(rows, centers, indices, GramGeometry(gram), lambda a: oracle.product_in_order(a, factor))
+    check_expectiles(
+        rows, centers, indices, GramGeometry(gram), lambda a: oracle.product_in_order(a, factor)
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_projection_in_order(backend, dtype):
     rng = np.random.default_rng(0)
     for count, width, dim in [(1, 1, 1), (7, 3, 8), (100, 65, 21), (97, 30, 24), (13, 200, 50)]:
-        rows, matrix = rng.standard_normal((count, width)).astype(dtype), rng.standard_normal((width, dim))
+        rows, matrix = (
+            rng.standard_normal((count, width)).astype(dtype),
+            rng.standard_normal((width, dim)),
+        )
         out = np.empty((count, dim))
         active_backend().Projection(matrix, True).apply(rows, out)
         assert_same([out], [oracle.product_in_order(rows, matrix)])
@@ -113,7 +120,10 @@ def test_improve(backend, width, clusters):
 @pytest.mark.skipif(not HAS_NUMBA, reason="needs Numba")
 @pytest.mark.parametrize("fit", [centroidal.kmeans, centroidal.expectile_clustering])
 def test_back_ends_fit_the_same_bits(fit):
-    rows, weights = blobs(4000, 19, 12, spread=1)[0], np.random.default_rng(0).integers(3, size=4000) / 3
+    rows, weights = (
+        blobs(4000, 19, 12, spread=1)[0],
+        np.random.default_rng(0).integers(3, size=4000) / 3,
+    )
     results = []
     for name in ("numba", "numpy"):
         with centroidal.config(backend=name):

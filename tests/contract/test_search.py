@@ -4,15 +4,16 @@ import ctypes
 import mmap
 import sys
 
+import differential
 import numpy as np
+import oracle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import assert_same, blobs, check_labels, near_ties, soap
 
 import centroidal
-import oracle
 from centroidal import Labeller, label_rows, nearest
-from support import assert_same, blobs, check_labels, near_ties, soap
 
 FLOATS = [np.float32, np.float64]
 
@@ -192,3 +193,7 @@ def test_planted_near_ties(engine, seed, width, clusters, exponent, shift, close
     expected = oracle.nearest(rows, centers, k)
     assert_same(nearest(rows, centers, k), expected)
     check_labels(rows, centers, np.quantile(expected[1][:, 0], 0.8, method="lower") or np.inf)
+
+
+def test_differential_search():
+    assert differential.search(2e6, seed=0) >= 2e6

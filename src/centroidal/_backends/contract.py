@@ -101,6 +101,9 @@ COUNT, WEIGHT, MASS, WEIGHT_LOST, MASS_LOST = range(-5, 0)
 TOTAL, LENGTHS, SQUARES, TILTS = range(-4, 0)
 
 
+_Search = Search  # the name is shadowed below
+
+
 class Backend(Protocol):
     """Sums are float64 and run in row order, so that back ends agree bit for bit.
 
@@ -112,10 +115,10 @@ class Backend(Protocol):
     MAX_NEIGHBOURS: int
     USES_BLAS: bool
 
-    def Search(self, centers: Array) -> Search:
+    def Search(self, centers: Array) -> _Search:
         """A search by squared distance."""
 
-    def TiltedSearch(self, centers: Array, indices: Array) -> Search:
+    def TiltedSearch(self, centers: Array, indices: Array) -> _Search:
         """A search by expectile loss, for NEIGHBOURS questions. Both arrays are float64."""
 
     def Projection(self, matrix: Array, in_order: bool) -> Projection:
@@ -141,5 +144,5 @@ class Backend(Protocol):
     ) -> int:
         """Add up `|t| t`, or with indices `(1 + <u, t> / 2|t|) t`, for residuals `t`, weighted.
 
-        Returns the first row whose assignment is out of range or whose `|t|^2` is not finite, or -1.
+        Returns the first row with an assignment out of range or a `|t|^2` not finite, or -1.
         """

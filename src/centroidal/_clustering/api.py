@@ -24,7 +24,9 @@ def _weighted_parts(X: Any, sample_weight: Any) -> Parts:
     parts = parts_of(X, "X")
     if sample_weight is not None:
         if np.shape(sample_weight) != parts.shape:
-            raise ValueError(f"sample_weight must have shape {parts.shape}, not {np.shape(sample_weight)}")
+            raise ValueError(
+                f"sample_weight must have shape {parts.shape}, not {np.shape(sample_weight)}"
+            )
         parts.give("weights", sample_weight, _as_weights)
     return parts
 
@@ -81,7 +83,9 @@ def expectile_clustering(
     space = geometry_space(geometry, parts.width)
     strategy = BestResponseIndexStrategy(geometry) if index_strategy is None else index_strategy
     if not (hasattr(strategy, "initialize") and hasattr(strategy, "update")):
-        raise TypeError(f"index_strategy needs the methods initialize and update; {strategy!r} lacks them")
+        raise TypeError(
+            f"index_strategy needs the methods initialize and update; {strategy!r} lacks them"
+        )
     responds = type(strategy) is BestResponseIndexStrategy
     own = geometry_space(strategy.geometry, parts.width) if responds and index_strategy else space
 
@@ -92,9 +96,13 @@ def expectile_clustering(
         if responds:  # the public method has no place for weights
             return checked(best_response(parts, own, centers, indices, radius))
         assignments = parts.collect("assignments").reshape(-1).copy()
-        return checked(strategy.update(parts.as_matrix(), assignments, centers.copy(), indices.copy(), radius))
+        return checked(
+            strategy.update(parts.as_matrix(), assignments, centers.copy(), indices.copy(), radius)
+        )
 
-    indexing = Indexing(lambda rng: checked(strategy.initialize(n_clusters, parts.width, radius, rng)), update)
+    indexing = Indexing(
+        lambda rng: checked(strategy.initialize(n_clusters, parts.width, radius, rng)), update
+    )
     options = Options(init, n_init, max_iter, tol, random_state, progress)
     return fit(parts, n_clusters, space, options, indexing)
 
@@ -110,7 +118,9 @@ def assign_expectile(
     space: Space = geometry_space(geometry, centers.shape[1])
     indices = space.checked_indices(indices, centers.shape, "indices")
     k = min(len(centers), 2) if diagnostics else 1
-    find = Neighbours(checked_centers(space.forward(centers)), k, space.forward(indices), space.maps, np.int32)
+    find = Neighbours(
+        checked_centers(space.forward(centers)), k, space.forward(indices), space.maps, np.int32
+    )
     winners, losses = find(X)
     if not diagnostics:
         return winners[..., 0]

@@ -1,12 +1,12 @@
 """The assignment pass of a fit: exact, whatever it skips through bounds from the pass before."""
 
-from dataclasses import dataclass
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backends.contract import LABELS, UNUSED, Answers, Array, Question
-from .._rows.asking import Neighbours, ask, neighbours_question
+from .._rows.asking import ask, neighbours_question, search_for
 from .._rows.parts import Part
 from .._rows.rows import Rows
 from .._runtime.blas import serial_blas
@@ -17,8 +17,7 @@ from .._runtime.settings import active_backend
 SLACK, TINY, HUGE = 1e-9, 1e-150, 1e150
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """What a pass assigns rows to, in the Euclidean space."""
 
     centers: Array
@@ -31,14 +30,18 @@ class Step:
 def drifts_between(old: Array, new: Array) -> Array:
     steps = new - old
     with np.errstate(over="ignore"):
-        return np.where(steps.any(axis=1), np.sqrt((steps * steps).sum(axis=1)) * (1 + SLACK) + TINY, 0)
+        return np.where(
+            steps.any(axis=1), np.sqrt((steps * steps).sum(axis=1)) * (1 + SLACK) + TINY, 0
+        )
 
 
 class _Finder:
     """The nearest of some centres for blocks of rows."""
 
-    def __init__(self, rows: Rows, centers: Array, indices: Array | None, question: Question) -> None:
-        self._question, search = question, Neighbours(centers, question.k, indices).search()
+    def __init__(
+        self, rows: Rows, centers: Array, indices: Array | None, question: Question
+    ) -> None:
+        self._question, search = question, search_for(active_backend(), centers, indices)
         self.plan: Any = search
         self.block_size = rows.count
         if rows.count > search.quick_rows or not rows.in_place:
@@ -52,7 +55,7 @@ class _Finder:
         return answers.winners, values, self.plan.answer(block, self._question, answers)
 
     def two(self, block: Array) -> tuple[Array, Array, Array, int]:
-        """Winners, upper bounds on their distances, lower bounds on the others', first invalid row."""
+        """Winners, bounds above their distances and below all others, and first invalid row."""
         winners, values, invalid = self(block)
         distances = np.sqrt(values, out=values)
         lower = np.minimum(distances[1::2], HUGE) * (1 - SLACK) - TINY
@@ -95,7 +98,10 @@ class _Bounds:
         winners, nearest, second, _ = self._among_movers.two(_pick(block, hopeful))
         rest, searched_own = beside_rest[hopeful], self._is_mover[old[hopeful]]
         own = np.where(searched_own, nearest, upper[hopeful])
-        others = np.minimum(rest, np.where(searched_own, second, np.minimum(nearest, HUGE) * (1 - 3 * SLACK) - 2 * TINY))
+        others = np.minimum(
+            rest,
+            np.where(searched_own, second, np.minimum(nearest, HUGE) * (1 - 3 * SLACK) - 2 * TINY),
+        )
         proven = own < np.where(searched_own, rest, others)
         sure, switch = hopeful[proven], proven & searched_own
         upper[sure], lower[sure], unsure[sure] = own[proven], others[proven], False
@@ -106,12 +112,17 @@ class _Bounds:
         return new, int(left[invalid]) if invalid >= 0 else -1
 
 
+@functools.lru_cache(1)
+def _labels_question(count: int) -> Question:
+    return Question(LABELS, 1, np.inf, np.arange(count + 1, dtype=np.int64))
+
+
 def _pick(block: Array, rows: Array) -> Array:
     return block if len(rows) == len(block) else block.take(rows, axis=0)
 
 
 def assign(part: Part, step: Step) -> tuple[Array, int]:
-    """A pass: reassign rows. Returns the change in the clusters' tallies, and how many rows moved."""
+    """A pass: reassign rows. Returns the change in the tallies, and how many rows moved."""
     rows, backend, count = part.rows, active_backend(), len(step.centers)
     if "assignments" not in part.state:
         part.state["assignments"] = np.full(rows.count, -1, np.int32)
@@ -120,13 +131,15 @@ def assign(part: Part, step: Step) -> tuple[Array, int]:
     if bounds:
         finder = bounds.everywhere
     elif step.indices is None:
-        finder = _Finder(rows, step.centers, None, Question(LABELS, 1, np.inf, np.arange(count + 1, dtype=np.int64)))
+        finder = _Finder(rows, step.centers, None, _labels_question(count))
     else:
         finder = _Finder(rows, step.centers, step.indices, neighbours_question(1))
 
     def search(start: int, stop: int) -> tuple[slice, Array, Array]:
         span, block = slice(start, stop), rows.block(start, stop)
-        new, invalid = bounds.assign(block, span, assignments[span]) if bounds else finder(block)[::2]
+        new, invalid = (
+            bounds.assign(block, span, assignments[span]) if bounds else finder(block)[::2]
+        )
         if invalid >= 0:
             raise rows.invalid(start + invalid)
         return span, block, new
@@ -145,9 +158,12 @@ def assign(part: Part, step: Step) -> tuple[Array, int]:
 
 
 def worst_fitted(part: Part, step: Step, count: int, floors: Array) -> tuple[Array, Array]:
-    """A pass: the losses and positions of the `count` rows of greatest loss above their cluster's floor."""
-    search = Neighbours(step.centers, 1, step.indices).search()
-    winners, losses = (a.reshape(-1) for a in ask(search, part.rows, neighbours_question(1), (np.int32, np.float64)))
+    """A pass: losses and positions of the `count` worst rows above their cluster's floor."""
+    search = search_for(active_backend(), step.centers, step.indices)
+    winners, losses = (
+        a.reshape(-1)
+        for a in ask(search, part.rows, neighbours_question(1), (np.int32, np.float64))
+    )
     losses[losses <= floors[winners]] = 0
     if len(part.weights):
         losses[part.weights == 0] = 0

@@ -11,7 +11,6 @@ import numpy as np
 from .._backends.contract import (
     COUNT,
     LENGTHS,
-    MASS,
     MAX_CENTERS,
     SQUARES,
     TILTS,
@@ -70,7 +69,10 @@ def fit(
     count = whole_number(n_clusters, "n_clusters", 1, MAX_CENTERS)
     if count > parts.count:
         raise ValueError(f"n_clusters={count} is more than the {parts.count} rows")
-    starts, max_iter = whole_number(options.n_init, "n_init", 1), whole_number(options.max_iter, "max_iter", 1)
+    starts, max_iter = (
+        whole_number(options.n_init, "n_init", 1),
+        whole_number(options.max_iter, "max_iter", 1),
+    )
     if not isinstance(options.tol, Real) or not 0 <= options.tol < math.inf:
         raise ValueError(f"tol must be a finite number, at least 0, not {options.tol!r}")
     seeded = isinstance(options.init, str)
@@ -86,7 +88,9 @@ def fit(
             else:
                 centers = _given_centers(options.init, (count, parts.width), space)
             indices = indexing.initialize(rng) if indexing and rng else np.zeros_like(centers)
-            result = _Run(parts, space, centers, indices, indexing).finish(max_iter, options.tol, advance)
+            result = _Run(parts, space, centers, indices, indexing).finish(
+                max_iter, options.tol, advance
+            )
             if advance:
                 advance(max_iter - result.n_iterations)
             if best is None or result.objective < best.objective:
@@ -106,18 +110,22 @@ def _given_centers(init: Any, shape: tuple[int, int], space: Space) -> Array:
 
 
 class _Run:
-    """One start. Centres and indices are kept in the user's coordinates, tallies in the Euclidean."""
+    """One start. Centres and indices are in the user's coordinates, tallies in the Euclidean."""
 
-    def __init__(self, parts: Parts, space: Space, centers: Array, indices: Array, indexing: Indexing | None) -> None:
+    def __init__(
+        self, parts: Parts, space: Space, centers: Array, indices: Array, indexing: Indexing | None
+    ) -> None:
         self.parts, self.space, self.indexing = parts, space, indexing
         self.centers, self.indices = centers, indices
         self.tallies = np.zeros((len(centers), centers.shape[1] + 5))
-        self.empty: Array = np.ones(len(centers), bool)
         self.step: Step | None = None
-        self.moved, self.loss = parts.count, math.inf
+        self.moved, self.empty, self.loss = parts.count, len(centers), math.inf
         parts.forget("assignments")  # an earlier start's result may hold them
 
-    def finish(self, max_iter: int, tol: float, advance: Callable[[int], object] | None) -> ClusterResult:
+    @np.errstate(all="ignore")  # sums are checked where they are used
+    def finish(
+        self, max_iter: int, tol: float, advance: Callable[[int], object] | None
+    ) -> ClusterResult:
         limit, iteration, converged, current = 0.0, 0, False, False
         while iteration < max_iter and not converged:
             iteration += 1
@@ -127,27 +135,36 @@ class _Run:
                 limit = tol * self.variance()
             centers, indices, loss = self.centers, self.indices, self.loss
             self.update(ROUGH_STEPS if moved else MOST_STEPS)
-            shift = self.shift(centers, indices)
-            if self.step and self.step.indices is None and not self.indices.any():
-                converged = not moved or (bool(tol) and shift <= limit)
-            else:
-                stalled = not moved and (shift == 0 or abs(loss - self.loss) <= 1e-10 * self.loss)
-                converged = stalled or (bool(tol) and shift <= limit)
-                if converged and moved:
-                    self.update(MOST_STEPS)
-            current = converged and np.array_equal(centers, self.centers) and np.array_equal(indices, self.indices)
+            converged = tol > 0 and self.shift(centers, indices) <= limit
+            if not self.indexing or not (indices.any() or self.indices.any()):
+                converged = converged or not moved
+            elif not moved:  # centres and indices may still be improving on each other
+                converged = converged or abs(loss - self.loss) <= 1e-10 * self.loss < math.inf
+            elif converged:
+                self.update(MOST_STEPS)
+            current = (
+                converged
+                and np.array_equal(centers, self.centers)
+                and np.array_equal(indices, self.indices)
+            )
             if advance:
                 advance(1)
         if not current:
             self.assign()
         sums = self.sums().sum(axis=0)
-        objective = (sums[SQUARES] + sums[TILTS]) / (2 * sums[TOTAL]) if self.indexing else sums[SQUARES]
+        objective = (
+            (sums[SQUARES] + sums[TILTS]) / (2 * sums[TOTAL]) if self.indexing else sums[SQUARES]
+        )
         assignments = self.parts.collect("assignments")
-        return ClusterResult(assignments, self.centers, self.indices, float(objective), iteration, converged)
+        return ClusterResult(
+            assignments, self.centers, self.indices, float(objective), iteration, converged
+        )
 
     def euclidean(self) -> tuple[Array, Array | None]:
         tilted = self.indexing and self.indices.any()
-        return self.space.forward(self.centers), self.space.forward(self.indices) if tilted else None
+        return self.space.forward(self.centers), self.space.forward(
+            self.indices
+        ) if tilted else None
 
     def sums(self) -> Array:
         return residual_sums(self.parts, self.space.maps, *self.euclidean())
@@ -156,14 +173,22 @@ class _Run:
         """Assign every row to the present centres. Returns how many changed cluster."""
         (centers, indices), last = self.euclidean(), self.step
         bounded, drifts = False, None
-        if last and indices is None and len(centers) >= 16 and self.parts.count * centers.size > BOUNDED_WORK:
+        if (
+            last
+            and indices is None
+            and len(centers) >= 16
+            and self.parts.count * centers.size > BOUNDED_WORK
+        ):
             drifts = drifts_between(last.centers, centers)
             # Bounds pay once few centres move at all, or few rows do.
-            bounded = np.count_nonzero(drifts) < 0.6 * len(centers) or self.moved < 0.004 * self.parts.count
-            bounded = bool(bounded or last.bounded)
-        self.moved = self.run(Step(centers, indices, False, bounded, drifts if last and last.bounded else None))
-        tallies = self.tallies
-        if last and (tallies[:, WEIGHT_LOST:] > STALE * tallies[:, WEIGHT : MASS + 1]).any():
+            few_drift = np.count_nonzero(drifts) < 0.6 * len(centers)
+            bounded = bool(last.bounded or few_drift or self.moved < 0.004 * self.parts.count)
+        self.moved = self.run(
+            Step(centers, indices, False, bounded, drifts if last and last.bounded else None)
+        )
+        if last and np.count_nonzero(
+            self.tallies[:, WEIGHT_LOST:] > STALE * self.tallies[:, WEIGHT:WEIGHT_LOST]
+        ):
             self.run(Step(centers, indices, True))  # too much has cancelled in some cluster's sums
         return self.moved
 
@@ -174,27 +199,30 @@ class _Run:
         for change, count in self.parts.run(assign, step, maps=self.space.maps):
             self.tallies += change
             moved += count
-        self.empty = self.tallies[:, COUNT] == 0
-        self.tallies[self.empty] = 0
-        if not math.isfinite(self.tallies[:, MASS].sum()):
-            raise ValueError("the rows or weights are too large: their sums overflow float64")
+        self.empty = len(self.tallies) - int(np.count_nonzero(self.tallies[:, COUNT]))
+        if self.empty:
+            self.tallies[self.tallies[:, COUNT] == 0] = 0
         return moved
 
     def reseed(self) -> int:
         """Put empty clusters on the worst-fitted rows, for as long as that fills any."""
         moved, before = 0, math.inf
-        while 0 < (count := np.count_nonzero(self.empty)) < before and self.step:
+        while 0 < (count := self.empty) < before and self.step:
             if count == len(self.centers):
                 raise ValueError("sample_weight is zero for every row")
             # A row that differs from its centre only by the rounding of a mean fits perfectly.
             floors = np.minimum(1e-11 * np.abs(self.step.centers).max(axis=1), 1e150) ** 2
-            found = self.parts.run(worst_fitted, self.step, count, floors, maps=self.space.maps, keep=False)
+            found = self.parts.run(
+                worst_fitted, self.step, count, floors, maps=self.space.maps, keep=False
+            )
             losses, positions = map(np.concatenate, zip(*found, strict=True))
             if not len(positions):
                 break
             positions = np.sort(positions[np.argsort(-losses, kind="stable")[:count]])
-            rows = np.concatenate(self.parts.run(take, positions, maps=self.space.before, keep=False))
-            targets = np.flatnonzero(self.empty)[: len(rows)]
+            rows = np.concatenate(
+                self.parts.run(take, positions, maps=self.space.before, keep=False)
+            )
+            targets = np.flatnonzero(self.tallies[:, COUNT] == 0)[: len(rows)]
             self.centers, self.indices = self.centers.copy(), self.indices.copy()
             self.centers[targets], self.indices[targets] = rows, 0
             moved, before = moved + self.assign(), count
@@ -208,15 +236,18 @@ class _Run:
         return float(sums[SQUARES] / sums[TOTAL] / mean.size)
 
     def update(self, steps: int) -> None:
-        """Move the centres toward their clusters' optima, then let the strategy move the indices."""
+        """Move the centres toward their optima, then let the strategy move the indices."""
         if self.indexing and self.indices.any():
             self.descend(steps)
         else:
-            with np.errstate(invalid="ignore"):
-                means = self.space.back(self.tallies[:, :COUNT] / self.tallies[:, WEIGHT, None])
+            means = self.space.back(self.tallies[:, :COUNT] / self.tallies[:, WEIGHT, None])
             if self.space.spherical:
                 means = apply_maps(means, [UnitLength()])
-            self.centers = np.where(np.isnan(means), self.centers, means)  # empty, or no direction
+            if self.empty or self.space.spherical:  # NaN: no rows, or no direction
+                means = np.where(np.isnan(means), self.centers, means)
+            if not math.isfinite(np.add.reduce(means, None)):
+                raise ValueError("the rows or weights are too large: their sums overflow float64")
+            self.centers = means
         if self.indexing:
             self.indices = self.indexing.update(self.centers, self.indices)
 
@@ -228,15 +259,18 @@ class _Run:
             weights = np.where(sums[:, TOTAL] > 0, sums[:, TOTAL], 1)[:, None]
             gradients = (sums[:, :TOTAL] + sums[:, LENGTHS, None] * indices / 2) / weights
             self.loss = float((sums[:, SQUARES] + sums[:, TILTS]).sum() / sums[:, TOTAL].sum())
-            sizes = sums[:, LENGTHS, None] / weights + 1e-3 * np.abs(self.space.forward(self.centers))
+            sizes = sums[:, LENGTHS, None] / weights + 1e-3 * np.abs(
+                self.space.forward(self.centers)
+            )
             if (np.abs(gradients) <= 1e-12 * sizes).all():
                 break
             self.centers = self.centers + self.space.back(gradients)
 
     def shift(self, centers: Array, indices: Array) -> float:
         """The squared movement since these. An index acts over the clusters' typical radius."""
-        with np.errstate(over="ignore"):
-            shift = float(np.square(self.space.forward(self.centers - centers)).sum())
-        if self.indexing and (turned := np.square(self.space.forward(self.indices - indices)).sum()):
+        shift = float(np.square(self.space.forward(self.centers - centers)).sum())
+        if self.indexing and (
+            turned := np.square(self.space.forward(self.indices - indices)).sum()
+        ):
             shift += float(turned) * self.loss
         return shift

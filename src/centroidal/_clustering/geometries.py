@@ -14,7 +14,11 @@ def real_array(values: Any, name: str) -> Array:
     """A finite float64 copy."""
     source = adapt(values, name)
     block_dtype(source.dtype, name)
-    array = np.array(source if isinstance(source, np.ndarray) else source[slice(0, source.shape[0]),], np.float64, order="C")
+    array = np.array(
+        source if isinstance(source, np.ndarray) else source[slice(0, source.shape[0]),],
+        np.float64,
+        order="C",
+    )
     if not np.isfinite(array).all():
         raise ValueError(f"{name} holds NaN or infinity")
     return array
@@ -66,7 +70,9 @@ class GramGeometry(HilbertGeometry):
 def _check_widths(width: int, *vectors: Any) -> None:
     for vector in vectors:
         if np.shape(vector)[-1:] != (width,):
-            raise ValueError(f"the geometry has {width} dimensions, but vectors have shape {np.shape(vector)}")
+            raise ValueError(
+                f"the geometry has {width} dimensions, but vectors have shape {np.shape(vector)}"
+            )
 
 
 def cholesky_factor(gram: Array) -> Array:
@@ -95,7 +101,8 @@ def expectile_loss(residuals: Any, index_vectors: Any, geometry: Any = None) -> 
     t, u = real_array(residuals, "residuals"), real_array(index_vectors, "index_vectors")
     if t.ndim not in (1, 2) or u.shape not in (t.shape, t.shape[-1:]):
         raise ValueError(
-            f"residuals must be (d,) or (n, d) and index_vectors (d,) or alike, not {t.shape} and {u.shape}"
+            "residuals must be (d,) or (n, d) and index_vectors (d,) or alike, "
+            f"not {t.shape} and {u.shape}"
         )
     squares = np.maximum(geometry.inner(t, t), 0)
     return (squares + np.sqrt(squares) * geometry.inner(t, np.broadcast_to(u, t.shape))) / 2

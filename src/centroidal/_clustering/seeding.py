@@ -23,10 +23,13 @@ def random_source(random_state: Any) -> np.random.RandomState:
         return random_state
     if isinstance(random_state, np.random.Generator):
         return np.random.RandomState(random_state.bit_generator)
-    if random_state is None or (isinstance(random_state, Integral) and 0 <= int(random_state) < 2**32):
+    if random_state is None or (
+        isinstance(random_state, Integral) and 0 <= int(random_state) < 2**32
+    ):
         return np.random.RandomState(None if random_state is None else int(random_state))
     raise ValueError(
-        f"random_state must be None, an integer from 0 to 2**32 - 1, or a NumPy generator, not {random_state!r}"
+        "random_state must be None, an integer from 0 to 2**32 - 1, or a NumPy generator, "
+        f"not {random_state!r}"
     )
 
 
@@ -114,7 +117,9 @@ def _drawn(
         if masses[i]
     }
     results = parts.run(_draw, targets, maps=space.before, keep=False)
-    positions, costs, rows = (np.concatenate(column)[order.argsort()] for column in zip(*results, strict=True))
+    positions, costs, rows = (
+        np.concatenate(column)[order.argsort()] for column in zip(*results, strict=True)
+    )
     return positions, costs, rows.astype(np.float64)
 
 
@@ -126,7 +131,7 @@ def _padded(parts: Parts, centers: list[Array], count: int) -> Array:
 
 def random_rows(parts: Parts, space: Space, count: int, rng: np.random.RandomState) -> Array:
     masses, centers, chosen = parts.run(_start), [], 0
-    while chosen < count and sum(masses):
+    while chosen < count and any(masses):
         positions, _, rows = _drawn(parts, space, masses, count - chosen, rng)
         centers.append(rows[np.sort(np.unique(positions, return_index=True)[1])])
         chosen += len(centers[-1])
@@ -139,13 +144,14 @@ def kmeans_plus_plus(parts: Parts, space: Space, count: int, rng: np.random.Rand
 
     A round draws the candidates for several centres at once and measures their gains in one pass.
     """
-    trials = 2 + int(math.log(count))
     centers = [_drawn(parts, space, parts.run(_start), 1, rng)[2]]
     chosen = 1
     while chosen < count:
         masses = parts.run(_approach, space.forward(centers[-1]), chosen == 1, maps=space.maps)
-        if not sum(masses):
+        if not any(masses):
             break
+        # The usual number of trials, and half as many again to make up for gains that are stale.
+        trials = int((2 + int(math.log(count))) * (1.5 if chosen >= 8 else 1))
         wanted = min(max(chosen // 4, 1), count - chosen, MOST_CANDIDATES // trials)
         _, costs, rows = _drawn(parts, space, masses, trials * wanted, rng)
         candidates = space.forward(rows)
@@ -156,7 +162,12 @@ def kmeans_plus_plus(parts: Parts, space: Space, count: int, rng: np.random.Rand
 
 
 def _winners(
-    candidates: Array, costs: Array, gains: Array, trials: int, wanted: int, rng: np.random.RandomState
+    candidates: Array,
+    costs: Array,
+    gains: Array,
+    trials: int,
+    wanted: int,
+    rng: np.random.RandomState,
 ) -> list[int]:
     """Choose in turn. Keeping a candidate with probability `cost now / cost when drawn` makes it
     a true draw from the present costs; its gain is discounted likewise."""
@@ -170,5 +181,7 @@ def _winners(
             break
         winners.append(int(kept[(gains[kept] * (now[kept] / costs[kept])).argmax()]))
         start = kept[-1] + 1
-        active_backend().Search(candidates[winners[-1:]]).improve(candidates[start:], now[start:], UNUSED, UNUSED)
+        active_backend().Search(candidates[winners[-1:]]).improve(
+            candidates[start:], now[start:], UNUSED, UNUSED
+        )
     return winners or [int(gains.argmax())]

@@ -37,7 +37,7 @@ class Space:
         return apply_maps(vectors, self.into)
 
     def back(self, vectors: Array) -> Array:
-        return apply_maps(np.ascontiguousarray(vectors), self.out_of)
+        return apply_maps(vectors, self.out_of)
 
     def checked_indices(self, indices: Any, shape: tuple[int, ...], name: str) -> Array:
         vectors = real_array(indices, name)
@@ -46,8 +46,8 @@ class Space:
         norms = np.linalg.norm(self.forward(vectors), axis=1)
         if (norms >= 1).any():
             raise ValueError(
-                f"{name}: index {norms.argmax()} has norm {norms.max():.6g} in this geometry, but the "
-                "loss has no minimum unless that is under 1; was it made for another geometry?"
+                f"{name}: index {norms.argmax()} has norm {norms.max():.6g} in this geometry; the "
+                "loss has no minimum unless that is under 1. Was it made for another geometry?"
             )
         return vectors
 

@@ -27,14 +27,21 @@ def _residual_pass(part: Part, centers: Array, indices: Array | None, together: 
             error = rows.invalid(start + bad)
             if 0 <= clusters[bad] < len(centers):
                 raise error
-            raise error.because(f"has an assignment that is neither -1 nor in range({len(centers)})")
+            raise error.because(
+                f"has an assignment that is neither -1 nor in range({len(centers)})"
+            )
 
     size = run_length(rows.width, len(centers))
     return sum_blocks(rows, size, (len(centers), rows.width + 4), add)
 
 
 def residual_sums(
-    parts: Parts, maps: Sequence[RowMap], centers: Array, indices: Array | None = None, *, together: bool = False
+    parts: Parts,
+    maps: Sequence[RowMap],
+    centers: Array,
+    indices: Array | None = None,
+    *,
+    together: bool = False,
 ) -> Array:
     """The back end's `residual_sums` of all rows; with `together`, as one cluster."""
     results = parts.run(_residual_pass, centers, indices, together, maps=maps, keep=False)

@@ -13,4 +13,6 @@ def centers_of_estimator(fitted: Any) -> tuple[Any, bool]:
         return fitted.centroids, bool(fitted.cp.spherical)
     if hasattr(fitted, "n_clusters") or hasattr(fitted, "centroids"):
         raise ValueError(f"this {type(fitted).__name__} has no centres; it must be fitted first")
-    raise TypeError(f"expected a fitted KMeans, MiniBatchKMeans or faiss.Kmeans, not {type(fitted).__name__}")
+    raise TypeError(
+        f"expected a fitted KMeans, MiniBatchKMeans or faiss.Kmeans, not {type(fitted).__name__}"
+    )

@@ -39,7 +39,8 @@ def judge_rule(judge: Any, element: str) -> tuple[Any, float, Any, int]:
     refusals = {
         f"has backend {backend!r}, but only 'kmeans' labels by nearest centre": backend != "kmeans",
         "has a classifier override": getattr(fit, "classifier", None) is not None,
-        "abstains by abstain_radius, a different rule": getattr(fit, "abstain_radius", None) is not None,
+        "abstains by abstain_radius, a different rule": getattr(fit, "abstain_radius", None)
+        is not None,
         "has no abstain_lambda": threshold is None,
         "has not had its refined ids applied": not getattr(judge, "_refined_ids_applied", False),
         "has no refined group order": order is None,
@@ -52,17 +53,33 @@ def judge_rule(judge: Any, element: str) -> tuple[Any, float, Any, int]:
     return fit.centers, fit.abstain_lambda, order, offset
 
 
-def unpickle_judge(path: StrPath, expected_sha256: str, element: str) -> Any:
-    """Hashes and loads a private copy, so that nothing can change the bytes in between."""
+def checked_judge(
+    path: StrPath, sha256: str, element: str, n_groups: int | None, operator_hashes: list[str]
+) -> Any:
+    # A private copy is hashed and loaded, so that nothing can change the bytes in between.
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copyfile(path, Path(folder) / "judge.pkl")
-        check_sha256(f"{path} (element {element!r})", file_sha256(copy), expected_sha256)
+        check_sha256(f"{path} (element {element!r})", file_sha256(copy), sha256)
         try:
             from atom_hifi import Judge
         except ImportError as error:
             raise ImportError(f"a pickled judge needs atom-hifi to load: {error}") from error
         judge = Judge.load(str(copy))
-    _fit(judge, element, str(path))
+    groups = getattr(_fit(judge, element, str(path)), "n_groups", None)
+    subject, operator = f"{path}: the fit for element {element!r}", stored_operator(judge, element)
+    if n_groups is not None and groups != n_groups:
+        raise ValueError(f"{subject} has {groups} groups, but {n_groups} are expected")
+    for expected in operator_hashes:
+        if operator is None:
+            raise ValueError(
+                f"{subject} has no stored embedding operator, but {expected} is expected"
+            )
+        described = f"{np.asarray(operator).dtype} {np.shape(operator)}"
+        check_sha256(
+            f"{subject} has an embedding operator, {described}, that",
+            array_sha256(operator),
+            expected,
+        )
     return judge
 
 
@@ -84,18 +101,7 @@ def load_judge(
             "give expected_embed_op_sha256 or expected_embed_op: "
             "rows from another operator would be mislabelled silently"
         )
-    judge = unpickle_judge(path, expected_sha256, element)
-    subject = f"{path}: the fit for element {element!r}"
-    groups = getattr(_fit(judge, element), "n_groups", None)
-    if expected_n_groups is not None and groups != expected_n_groups:
-        raise ValueError(f"{subject} has {groups} groups, but {expected_n_groups} are expected")
-    operator = stored_operator(judge, element)
-    if operator is None:
-        raise ValueError(f"{subject} has no stored embedding operator, but one is expected")
-    found, operator = array_sha256(operator), np.asarray(operator)
-    subject += f" has an embedding operator, {operator.dtype} {operator.shape}, that"
-    if expected_embed_op_sha256 is not None:
-        check_sha256(subject, found, expected_embed_op_sha256)
-    if expected_embed_op is not None:
-        check_sha256(subject, found, array_sha256(expected_embed_op))
-    return judge
+    hashes = [] if expected_embed_op_sha256 is None else [expected_embed_op_sha256]
+    if expected_embed_op is not None:  # equal hashes mean equal dtype, shape and bytes
+        hashes.append(array_sha256(expected_embed_op))
+    return checked_judge(path, expected_sha256, element, expected_n_groups, hashes)

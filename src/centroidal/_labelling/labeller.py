@@ -25,7 +25,7 @@ from .._rows.adapters import adapt
 from .._rows.asking import ask, check_width, checked_centers, neighbours_question
 from .._rows.lazy import is_lazy, map_lazily, whole_rows
 from .._rows.mapped import LinearMap, RowMap, UnitLength, apply_maps, mapped
-from .._rows.rows import Rows, finite_matrix, is_block
+from .._rows.rows import InvalidRowError, Rows, finite_matrix, is_block
 from .._runtime.atomic import StrPath
 from .._runtime.settings import active_backend, whole_number
 from . import model_file
@@ -38,6 +38,7 @@ from .training import train
 OnInvalid = Literal["raise", "ood"]
 INT16, INT32, INT64 = map(np.dtype, (np.int16, np.int32, np.int64))
 QUICK_MAPPED_VALUES = 2**17
+OOD_HINT = '; on_invalid="ood" labels such rows -1'
 
 
 def _label_dtype(largest: int) -> np.dtype[Any]:
@@ -96,7 +97,19 @@ class Labeller:
     notes : a JSON-able mapping that is saved with the model and decides nothing
     """
 
-    __slots__ = ("_centers", "_dtype", "_notes", "_offset", "_projection", "_question", "_scaling", "_searches")
+    __slots__ = (
+        "_centers",
+        "_dtype",
+        "_notes",
+        "_offset",
+        "_projection",
+        "_question",
+        "_scaling",
+        "_searches",
+    )
+
+    _projection: tuple[LinearMap, ...]
+    _scaling: tuple[RowMap, ...]
 
     def __init__(
         self,
@@ -123,8 +136,8 @@ class Labeller:
         self._dtype = _label_dtype(len(centers) - 1 + offset)
         codes = _codes(len(centers), local_of_old, offset)
         self._question = Question(LABELS, 1, _threshold(lambda_open), codes)
-        self._projection: tuple[LinearMap, ...] = ()
-        self._scaling: tuple[RowMap, ...] = ()
+        self._projection = ()
+        self._scaling = ()
         self._notes = b"{}"
         self._searches: dict[Backend, Search] = {}
 
@@ -147,7 +160,9 @@ class Labeller:
 
         `sample=N` fits on N rows drawn uniformly. `notes` records how the model was made.
         """
-        fields, held_out = train(rows, n_clusters, pca, coverage, metric, sample, random_state, progress)
+        fields, held_out = train(
+            rows, n_clusters, pca, coverage, metric, sample, random_state, progress
+        )
         return cls(**fields).calibrate(held_out, coverage)
 
     @classmethod
@@ -181,7 +196,9 @@ class Labeller:
             raise ValueError(f"{path} holds no valid model: {error}") from None
         if expected_embed_op_sha256 is not None:
             if labeller.embed_op is None:
-                raise ValueError(f"{path} has no embed_op, but {expected_embed_op_sha256} is expected")
+                raise ValueError(
+                    f"{path} has no embed_op, but {expected_embed_op_sha256} is expected"
+                )
             found = array_sha256(labeller.embed_op)
             check_sha256(f"the embed_op in {path}", found, expected_embed_op_sha256)
         return labeller
@@ -199,7 +216,11 @@ class Labeller:
             s1 = self._least_distances(rows)
         notes = self.notes | {"coverage": float(coverage), "calibration_rows": s1.size}
         threshold = conformal_threshold(s1.reshape(-1), coverage)
-        return Labeller(**self._fields() | {"lambda_open": threshold, "notes": notes})
+        return self._copy(lambda_open=threshold, notes=notes)
+
+    def with_notes(self, **notes: Any) -> "Labeller":
+        """A copy with these notes added."""
+        return self._copy(notes=self.notes | notes)
 
     # ---- what it holds
 
@@ -228,6 +249,10 @@ class Labeller:
         return bool(self._scaling)
 
     @property
+    def label_dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
     def notes(self) -> dict[str, Any]:
         return dict(json.loads(self._notes))
 
@@ -241,7 +266,12 @@ class Labeller:
         model_file.write(path, self._fields())
 
     def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in model_file.MEMBERS if name != "centroidal_format"}
+        return {
+            name: getattr(self, name) for name in model_file.MEMBERS if name != "centroidal_format"
+        }
+
+    def _copy(self, **changes: Any) -> "Labeller":
+        return Labeller(**self._fields() | changes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Labeller, **self._fields()), ()
@@ -249,7 +279,9 @@ class Labeller:
     def __repr__(self) -> str:
         count, width = self._centers.shape
         raw = f", from {len(self._projection[0].matrix)}" if self._projection else ""
-        return f"<Labeller: {count} centres, {width} columns{raw}, lambda_open={self.lambda_open:g}>"
+        return (
+            f"<Labeller: {count} centres, {width} columns{raw}, lambda_open={self.lambda_open:g}>"
+        )
 
     # ---- labelling
 
@@ -327,23 +359,29 @@ class Labeller:
         dtypes = (self._dtype, np.float64, np.float64) if diagnostics else (self._dtype,)
         if is_lazy(rows):
             if out is not None or progress:
-                raise ValueError("results for a Dask array are lazy; use dask.array.store and Dask's dashboard")
+                raise ValueError(
+                    "results for a Dask array are lazy; use dask.array.store and Dask's dashboard"
+                )
             rows = whole_rows(rows)
             self._check_width(rows.shape[-1], projection)
-            model = Labeller(**self._fields())  # one that owns its centres, since it outlives this call
+            model = self._copy()  # it outlives this call, so it must own its centres
             method = model.label if projection else model.label_embedded
-            results = map_lazily(partial(method, diagnostics=diagnostics, on_invalid=on_invalid), rows, dtypes)
+            results = map_lazily(
+                partial(method, diagnostics=diagnostics, on_invalid=on_invalid), rows, dtypes
+            )
         else:
             results = ask(
                 *(self._search(), self._rows(rows, projection), question, dtypes),
                 allow_invalid=on_invalid == "ood",
-                hint='; on_invalid="ood" labels such rows -1',
+                hint=OOD_HINT,
                 out=out,
                 progress=progress,
             )
         return tuple(results) if diagnostics else results[0]
 
-    def _label_few(self, block: Array, projection: tuple[LinearMap, ...], question: Question) -> Answers | None:
+    def _label_few(
+        self, block: Array, projection: tuple[LinearMap, ...], question: Question
+    ) -> Answers | None:
         """The short way for small calls; None if they are large or something is wrong."""
         search, (count, width) = self._search(), block.shape
         expected = len(projection[0].matrix) if projection else self._centers.shape[1]
@@ -381,13 +419,36 @@ def label_rows(
     """
     if chunk is not None:
         whole_number(chunk, "chunk", 1)
-    labeller = Labeller.__new__(Labeller)  # it does not outlive this call, so it needs no copy
-    labeller._adopt(checked_centers(centers), lambda_open, local_of_old, offset)
+    labeller = _for_one_call(centers, lambda_open, local_of_old, offset)
     return labeller._label(z, (), diagnostics, on_invalid, out, progress)
 
 
+def nearest_index(rows: Any, centers: Any, dtype: np.dtype[Any]) -> Any:
+    """Each row's nearest centre, as int32 or int64."""
+    labeller = _for_one_call(centers, math.inf, None, 0)
+    labeller._dtype = dtype
+    try:
+        return labeller.label(rows)
+    except InvalidRowError as error:  # these callers have no on_invalid
+        raise error.because(error.args[2].removesuffix(OOD_HINT)) from None
+
+
+def _for_one_call(centers: Any, lambda_open: float, local_of_old: Any, offset: int) -> Labeller:
+    labeller = Labeller.__new__(Labeller)  # it does not outlive the call, so it needs no copy
+    labeller._adopt(checked_centers(centers), lambda_open, local_of_old, offset)
+    return labeller
+
+
 def label_from_judge(
-    judge: Any, z: Any, element: str, *, chunk: int | None = None, diagnostics: bool = False, **options: Any
+    judge: Any,
+    z: Any,
+    element: str,
+    *,
+    chunk: int | None = None,
+    diagnostics: bool = False,
+    **options: Any,
 ) -> Any:
     """`label_rows` on projected rows, with the judge's rule for `element`."""
-    return label_rows(z, *judge_rule(judge, element), chunk=chunk, diagnostics=diagnostics, **options)
+    return label_rows(
+        z, *judge_rule(judge, element), chunk=chunk, diagnostics=diagnostics, **options
+    )

@@ -84,7 +84,9 @@ def _read_fields(file: BinaryIO) -> dict[str, Any]:
         version = int(_read_array(archive, "centroidal_format", size))
         if version != VERSION:
             advice = "; upgrade centroidal" if version > VERSION else ""
-            raise ValueError(f"its format is version {version}, and this release reads {VERSION}{advice}")
+            raise ValueError(
+                f"its format is version {version}, and this release reads {VERSION}{advice}"
+            )
         if sorted(names) not in (sorted(MEMBERS), sorted(MEMBERS.keys() - {"embed_op"})):
             raise ValueError(f"its entries are {names[:12]}, not {list(MEMBERS)}")
         arrays = {name: _read_array(archive, name, size) for name in names}
@@ -108,7 +110,9 @@ def _read_array(archive: zipfile.ZipFile, name: str, file_size: int) -> Array:
             raise ValueError(f"{name} has an unknown header")
         shape, fortran, found = np.lib.format.read_array_header_1_0(member)
         if found.str != dtype or len(shape) != len(largest) or fortran:
-            raise ValueError(f"{name} is {found.str} {shape}, not C-ordered {dtype} with {len(largest)} axes")
+            raise ValueError(
+                f"{name} is {found.str} {shape}, not C-ordered {dtype} with {len(largest)} axes"
+            )
         if not all(0 <= size <= most for size, most in zip(shape, largest, strict=True)):
             raise ValueError(f"{name} declares shape {shape}, past the limits of {largest}")
         size = math.prod(shape) * found.itemsize

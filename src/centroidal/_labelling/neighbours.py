@@ -19,16 +19,18 @@ def nearest(rows: Any, centers: Any, k: int = 1) -> tuple[Any, Any]:
 
 
 def vq(obs: Any, code_book: Any, check_finite: bool = True) -> tuple[Any, Any]:
-    """`scipy.cluster.vq.vq`: each observation's nearest code, as int32, and its distance.
+    """`scipy.cluster.vq.vq`: each observation's nearest code and its distance, in SciPy's dtypes.
 
     The search finds NaN and infinity for free, so they are errors whatever `check_finite` says.
     """
     obs, code_book = np.asanyarray(obs), np.asanyarray(code_book)
     if obs.ndim != code_book.ndim or obs.ndim not in (1, 2):
-        raise ValueError(f"obs and code_book must both be 1-D or 2-D, not {obs.shape} and {code_book.shape}")
+        raise ValueError(
+            f"obs and code_book must both be 1-D or 2-D, not {obs.shape} and {code_book.shape}"
+        )
     if obs.ndim == 1:
         obs, code_book = obs[:, None], code_book[:, None]
-    codes, squares = Neighbours(checked_centers(code_book), 1, dtype=np.int32)(obs)
-    dtype = np.promote_types(obs.dtype, code_book.dtype)
+    centers, dtype = checked_centers(code_book), np.promote_types(obs.dtype, code_book.dtype)
+    codes, squares = Neighbours(centers, 1, dtype=np.int32 if dtype.kind == "f" else np.int64)(obs)
     distances = np.sqrt(squares, out=squares).ravel()
     return codes.ravel(), distances.astype(dtype) if dtype == np.float32 else distances

@@ -28,6 +28,12 @@ def _check_rows(part: Part) -> None:
     check_finite(part.rows)
 
 
+def held_out_count(count: int, width: int, n_clusters: int, coverage: float) -> int:
+    """A tenth of the rows, within what is useful, or as many as the coverage needs."""
+    most = min(count // 10, MOST_HELD_OUT_VALUES // width, 100_000, count - n_clusters)
+    return max(most, rows_needed(coverage))
+
+
 def train(
     rows: Any,
     n_clusters: int,
@@ -46,23 +52,26 @@ def train(
             f"{n_clusters:,} clusters at coverage {coverage} need at least {n_clusters + needed:,} "
             f"rows, {needed:,} of them for calibration, but there are {count:,}"
         )
-    most = min(count // 10, MOST_HELD_OUT_VALUES // everything.width, 100_000, count - n_clusters)
-    held = max(most, needed)
-    used = count - held if sample is None else min(whole_number(sample, "sample", n_clusters), count - held)
+    held = held_out_count(count, everything.width, n_clusters, coverage)
+    used = (
+        count - held
+        if sample is None
+        else min(whole_number(sample, "sample", n_clusters), count - held)
+    )
     rng = random_source(random_state)
-    chooser = np.random.default_rng(rng.randint(2**32, dtype=np.uint32))  # needs no full permutation
+    chooser = np.random.default_rng(
+        rng.randint(2**32, dtype=np.uint32)
+    )  # needs no full permutation
     sampled = used < count - held
     drawn = chooser.choice(count, held + used * sampled, replace=False)
 
-    def gather(positions: Array) -> Array:
-        taken = np.concatenate(everything.run(take, np.sort(positions), keep=False))
-        if not np.isfinite(taken).all():
-            everything.run(_check_rows, keep=False)  # names the row as the caller knows it
-        return taken
-
-    held_out, parts = gather(drawn[:held]), everything
+    order = drawn.argsort()
+    taken = np.concatenate(everything.run(take, drawn[order], keep=False))
+    if not np.isfinite(taken).all():
+        everything.run(_check_rows, keep=False)  # names the row as the caller knows it
+    held_out, parts = taken[order < held], everything
     if sampled:
-        parts = Parts(gather(drawn[held:]), "the sampled rows")
+        parts = Parts(taken[order >= held], "the sampled rows")
     else:
         parts.run(_leave_out, drawn)
     operator = None if pca is None else fit_operator(None, parts, pca)
@@ -77,5 +86,10 @@ def train(
         "iterations": result.n_iterations,
         "converged": result.converged,
     }
-    fields = {"centers": result.centers, "embed_op": operator, "normalize": metric == "cosine", "notes": notes}
+    fields = {
+        "centers": result.centers,
+        "embed_op": operator,
+        "normalize": metric == "cosine",
+        "notes": notes,
+    }
     return fields, held_out

@@ -19,7 +19,9 @@ BLOCK_BYTES = 2**27  # of centred rows, over all threads
 def pca_parts(rows: Any) -> Parts:
     parts = parts_of(rows, "rows")
     if len(parts.shape) != 1 or parts.count < 2:
-        raise ValueError(f"rows must be 2-D with at least 2 rows, not {(*parts.shape, parts.width)}")
+        raise ValueError(
+            f"rows must be 2-D with at least 2 rows, not {(*parts.shape, parts.width)}"
+        )
     return parts
 
 
@@ -36,7 +38,9 @@ def covariance_of(rows: Any, parts: Parts, block_rows: int | None) -> tuple[Arra
             return covariance, parts.count
     first = np.concatenate(parts.run(take, np.arange(min(parts.count, 63)), keep=False))
     origin = np.sort(first.astype(np.float64), axis=0)[len(first) // 2]
-    counts, totals, products = zip(*parts.run(_scatter, origin, block_rows, keep=False), strict=True)
+    counts, totals, products = zip(
+        *parts.run(_scatter, origin, block_rows, keep=False), strict=True
+    )
     count, covariance = sum(counts), _total(products)
     mean = _total(totals) / count
     with np.errstate(all="ignore"):
@@ -57,7 +61,9 @@ def _total(arrays: Sequence[Array]) -> Array:
 def _in_memory(rows: Array) -> Array | None:
     """DECAF's bits; None where the streamed pass has a fault to report."""
     mean, centred = rows.mean(axis=0), np.empty_like(rows)
-    for_ranges(lambda a, b: np.subtract(rows[a:b], mean, out=centred[a:b]), len(rows), 2e-9 * len(mean))
+    for_ranges(
+        lambda a, b: np.subtract(rows[a:b], mean, out=centred[a:b]), len(rows), 2e-9 * len(mean)
+    )
     covariance: Array = np.dot(centred.T, centred) / len(rows)
     # The mean of equal values is rounded, so constant rows leave a trace of variance.
     constant = (rows[0] == rows[-1]).all() and not np.ptp(rows, axis=0).any()
@@ -97,6 +103,6 @@ def _scatter(part: Part, origin: Array, block_rows: int | None) -> tuple[int, Ar
 
     # With too few blocks to keep our threads busy, BLAS keeps its own.
     ours = threads == active_threads() and rows.count >= 4 * threads * run
-    with config(threads=threads if ours else 1), serial_blas(always=ours or active_threads() == 1):
+    with config(threads=threads if ours else 1), serial_blas(ours or active_threads() == 1):
         map_ranges(scatter, rows.count, run, merge)
     return sums[0], sums[1], sums[2]

@@ -80,7 +80,9 @@ def pca_operator(rows: Any, policy: PCAPolicy, *, block_rows: int | None = None)
     return fit_operator(rows, pca_parts(rows), policy, block_rows)
 
 
-def fit_operator(rows: Any, parts: Parts, policy: PCAPolicy, block_rows: int | None = None) -> PCAOperator:
+def fit_operator(
+    rows: Any, parts: Parts, policy: PCAPolicy, block_rows: int | None = None
+) -> PCAOperator:
     """Streams `parts` if `rows` is None, leaving out those of no weight."""
     if not isinstance(policy, PCAPolicy):
         raise TypeError(f"policy must be a PCAPolicy, such as PCAPolicy.fixed(21), not {policy!r}")

@@ -1,5 +1,6 @@
 """How many principal axes to keep."""
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -17,7 +18,12 @@ NATIVE_AUTO = "native_auto:broken_stick"
 
 def broken_stick(segments: int) -> Array:
     """The expected lengths, longest first, of a unit stick broken into `segments` at random."""
-    count = whole_number(segments, "segments", 1)
+    return _shares(whole_number(segments, "segments", 1)).copy()
+
+
+@functools.lru_cache(8)
+def _shares(count: int) -> Array:
+    # Each suffix has a sum of its own, as in DECAF; a running sum would round differently.
     reciprocals = 1 / np.arange(1, count + 1)
     return np.array([np.sum(reciprocals[k:]) for k in range(count)]) / count
 

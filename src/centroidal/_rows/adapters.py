@@ -16,6 +16,7 @@ class Slices:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     read: Callable[[int, int], Array]
+    take: Callable[[Array], Array] | None = None  # sorted rows, where ranges are dear to reach
 
     def __getitem__(self, index: tuple[slice]) -> Array:
         return self.read(index[0].start, index[0].stop)
@@ -35,10 +36,10 @@ def adapt(data: Any, name: str) -> Any:
         if hasattr(data, "mask"):
             raise TypeError(f"{name} is a masked array; fill it or drop the masked rows first")
         return np.asarray(data)
-    if hasattr(data, "nnz"):
-        raise TypeError(f"{name} is a sparse array; only dense rows work (see its toarray method)")
     if adapter := _ADAPTERS.get(library_of(data)):
         return adapter(data, name)
+    if hasattr(data, "nnz"):
+        raise TypeError(f"{name} is a sparse array; only dense rows work (see its toarray method)")
     if isinstance(getattr(data, "dtype", None), np.dtype) and hasattr(data, "__getitem__"):
         return data
     try:

@@ -17,21 +17,21 @@ from .._backends.contract import (
     Question,
     Search,
 )
+from .._runtime.blas import serial_blas
+from .._runtime.pool import for_ranges, map_ranges
+from .._runtime.progress import progress_bar
 from .._runtime.settings import active_backend
 from .lazy import is_lazy, map_lazily, whole_rows
 from .mapped import RowMap, mapped
 from .outputs import outputs_for
 from .rows import Rows, finite_matrix, is_block
-from .._runtime.blas import serial_blas
-from .._runtime.pool import for_ranges, map_ranges
-from .._runtime.progress import progress_bar
 
 NO_CODES: Array = np.empty(0, np.int64)
 STORED_RESULT_ROWS = 2**17  # per write to a store, where each write has a price of its own
 
 
 def checked_centers(centers: Any, *, copy: bool = False) -> Array:
-    shape = getattr(centers, "shape", ())
+    shape: Any = getattr(centers, "shape", ())
     if len(shape) == 2 and (shape[0] > MAX_CENTERS or shape[1] > MAX_WIDTH):
         raise ValueError(
             f"centers has shape {shape}; the limits are {MAX_CENTERS:,} centres "
@@ -46,6 +46,10 @@ def checked_centers(centers: Any, *, copy: bool = False) -> Array:
 def check_width(name: str, found: int, width: int, hint: str = " from the centres") -> None:
     if found != width:
         raise ValueError(f"{name} has {found} columns, but {width} are expected{hint}")
+
+
+def search_for(backend: Backend, centers: Array, indices: Array | None) -> Search:
+    return backend.Search(centers) if indices is None else backend.TiltedSearch(centers, indices)
 
 
 def neighbours_question(k: int) -> Question:
@@ -110,10 +114,7 @@ class Neighbours:
         if self.question.k > backend.MAX_NEIGHBOURS:
             backend = _backends.load("numpy")
         if backend not in self._searches:
-            if self._indices is None:
-                self._searches[backend] = backend.Search(self._centers)
-            else:
-                self._searches[backend] = backend.TiltedSearch(self._centers, self._indices)
+            self._searches[backend] = search_for(backend, self._centers, self._indices)
         return self._searches[backend]
 
     def __call__(self, rows: Any) -> tuple[Any, Any]:
@@ -122,12 +123,17 @@ class Neighbours:
             search, shape = self.search(), (len(rows), question.k)
             if len(rows) <= search.quick_rows:
                 winners, values = np.empty(shape, self._dtype), np.empty(shape)
-                if search.answer(rows, question, Answers(winners.ravel(), values.ravel(), UNUSED)) < 0:
+                if (
+                    search.answer(rows, question, Answers(winners.ravel(), values.ravel(), UNUSED))
+                    < 0
+                ):
                     return winners, values
         if is_lazy(rows):
             rows = whole_rows(rows)
             check_width("rows", rows.shape[-1], width)
-            self._centers = self._centers.copy()  # the caller may change theirs before the work runs
+            self._centers = (
+                self._centers.copy()
+            )  # the caller may change theirs before the work runs
             winners, values = map_lazily(self, rows, dtypes, (question.k,))
         else:
             source = Rows(rows)

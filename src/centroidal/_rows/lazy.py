@@ -19,7 +19,9 @@ def whole_rows(array: Any, name: str = "rows") -> Any:
     import dask.array as da
 
     if not isinstance(array, da.Array):
-        raise TypeError(f"{name} must be a Dask array, not {type(array).__name__}; see to_dask_array")
+        raise TypeError(
+            f"{name} must be a Dask array, not {type(array).__name__}; see to_dask_array"
+        )
     if array.ndim > 1 and np.isnan(array.shape[-1]):
         raise ValueError(f"{name} has an unknown width; call compute_chunk_sizes() first")
     Rows(np.empty((0,) * (array.ndim - 1) + array.shape[-1:], array.dtype), name)  # validates
@@ -59,10 +61,15 @@ def map_lazily(
     leading = rows.chunks[:-1]
     starts = [np.cumsum([0, *sizes]).tolist() for sizes in leading]
     shape = {"new_axis": len(leading)} if each else {}
-    layout = {"chunks": leading + tuple((size,) for size in each), "drop_axis": len(leading), **shape}
+    layout = {
+        "chunks": leading + tuple((size,) for size in each),
+        "drop_axis": len(leading),
+        **shape,
+    }
     shared = dask.delayed([call], traverse=False)[0]
     meta = np.empty((0,) * (len(leading) + len(each)))
     results = rows.map_blocks(_answer, shared, chosen_backend(), starts, meta=meta, **layout)
     return [
-        results.map_blocks(_pick, which, meta=meta.astype(dtype)) for which, dtype in enumerate(dtypes)
+        results.map_blocks(_pick, which, meta=meta.astype(dtype))
+        for which, dtype in enumerate(dtypes)
     ]

@@ -14,7 +14,9 @@ from .rows import Rows, pieces
 class Output:
     """One result of `dtype` and shape `each` for every row."""
 
-    def __init__(self, rows: Rows, dtype: Any, each: tuple[int, ...] = (), given: Any = None) -> None:
+    def __init__(
+        self, rows: Rows, dtype: Any, each: tuple[int, ...] = (), given: Any = None
+    ) -> None:
         self._leading, self._each, self._dtype = rows.shape, each, np.dtype(dtype)
         self.array = np.empty(rows.shape + each, dtype) if given is None else given
         self._writing = threading.Lock()  # stores rewrite whole chunks, which blocks may share

@@ -6,6 +6,7 @@ A pass is `function(part, *args)`. It may change the part's state, and returns s
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,7 +34,10 @@ class Part:
 
     def own(self, positions: Array) -> Array:
         """Those of the data set's `positions` that fall in this part, counted from its start."""
-        return positions[(positions >= self.first) & (positions < self.first + self.rows.count)] - self.first
+        return (
+            positions[(positions >= self.first) & (positions < self.first + self.rows.count)]
+            - self.first
+        )
 
 
 class Parts:
@@ -47,7 +51,11 @@ class Parts:
         self.firsts = [0]  # of each part
 
     def run(
-        self, function: Callable[..., Result], *args: Any, maps: Sequence[RowMap] = (), keep: bool = True
+        self,
+        function: Callable[..., Result],
+        *args: Any,
+        maps: Sequence[RowMap] = (),
+        keep: bool = True,
     ) -> list[Result]:
         """Each part's result, in order. `keep=False` promises that the pass changes no state."""
         return [function(Part(mapped(self._rows, maps), 0, self._state), *args)]
@@ -82,13 +90,19 @@ class DaskParts(Parts):
         self.count = int(np.prod(self.shape))
         self._frames = array.chunks[0]
         self.source = array.reshape(-1, self.width)
-        chunks = zip(array.to_delayed().ravel(), np.cumsum([0, *self._frames]), self._frames, strict=False)
+        chunks = zip(
+            array.to_delayed().ravel(), np.cumsum([0, *self._frames]), self._frames, strict=False
+        )
         self._chunks = [(chunk, int(start)) for chunk, start, size in chunks if size]
         self.firsts = [start * self.count // self.shape[0] for _, start in self._chunks]
         self._states: list[Any] = [{} for _ in self._chunks]
 
     def run(
-        self, function: Callable[..., Result], *args: Any, maps: Sequence[RowMap] = (), keep: bool = True
+        self,
+        function: Callable[..., Result],
+        *args: Any,
+        maps: Sequence[RowMap] = (),
+        keep: bool = True,
     ) -> list[Result]:
         import dask
 
@@ -151,7 +165,9 @@ def parts_of(data: Any, name: str) -> Parts:
     return DaskParts(data, name) if is_lazy(data) else Parts(data, name)
 
 
-def sum_blocks(rows: Rows, size: int, shape: tuple[int, ...], add: Callable[[int, Array, Array], None]) -> Array:
+def sum_blocks(
+    rows: Rows, size: int, shape: tuple[int, ...], add: Callable[[int, Array, Array], None]
+) -> Array:
     """The total of `add(start, block, sums)` over runs of `size` rows, merged in order.
 
     The bits depend on `size` alone, provided that `add` works in row order.
@@ -174,8 +190,10 @@ def take(part: Part, positions: Array) -> Array:
     mine = part.own(positions)
     if rows.in_place:
         return np.asarray(rows.source[mine])
+    if type(rows) is Rows and isinstance(rows.source, Slices) and rows.source.take:
+        return np.asarray(rows.source.take(mine), rows.dtype)
     taken, size = np.empty((len(mine), rows.width), rows.dtype), rows.block_size(1e-6)
     edges = np.flatnonzero(np.diff(mine // size, prepend=-1, append=-1))
-    for a, b in zip(edges[:-1], edges[1:], strict=True):
+    for a, b in pairwise(edges):
         taken[a:b] = rows.block(int(mine[a]), int(mine[b - 1]) + 1)[mine[a:b] - mine[a]]
     return taken

@@ -91,12 +91,17 @@ class Rows:
     def block(self, start: int, stop: int) -> Array:
         if self.in_place:
             return self.source[start:stop]  # type: ignore[no-any-return]
-        with np.errstate(over="ignore"):  # long doubles that overflow are reported as infinite
-            parts = [
-                np.require(self.source[index], self.dtype, "CAE").reshape(-1, self.width)
-                for index in pieces(self.source.shape[:-1], start, stop)
-            ]
+        parts = [
+            self._converted(self.source[index])
+            for index in pieces(self.source.shape[:-1], start, stop)
+        ]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _converted(self, piece: Any) -> Array:
+        if isinstance(piece, np.ndarray) and hasattr(piece, "mask") and piece.mask.any():
+            raise TypeError(f"{self.name} has masked values; fill them or drop their rows first")
+        with np.errstate(over="ignore"):  # long doubles that overflow are reported as infinite
+            return np.require(piece, self.dtype, ["C", "A", "E"]).reshape(-1, self.width)
 
     def block_size(self, row_seconds: float, at_least: int = 1) -> int:
         """Rows per block for a pass whose results do not depend on the blocks."""
@@ -128,7 +133,9 @@ class Rows:
         cause = "holds NaN or infinity"
         if np.isfinite(self.block(row, row + 1)).all():
             cause = "is out of range: a result for it is not a finite float64"
-        return InvalidRowError(self.name, tuple(map(int, np.unravel_index(row, self.shape))), cause + hint)
+        return InvalidRowError(
+            self.name, tuple(map(int, np.unravel_index(row, self.shape))), cause + hint
+        )
 
 
 def finite_matrix(data: Any, name: str, shape: str, *, copy: bool = False) -> Array:

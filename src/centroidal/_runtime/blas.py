@@ -3,11 +3,12 @@
 import functools
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from .settings import active_backend
 
+_UNLIMITED = nullcontext()
 _lock = threading.Lock()
 _holders: list[Any] = []  # the limit is process-wide, so the last caller to leave lifts it
 
@@ -19,12 +20,13 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def serial_blas(wanted: bool | None = None) -> AbstractContextManager[None]:
+    """By default it acts if the back end calls BLAS."""
+    return _limited() if (active_backend().USES_BLAS if wanted is None else wanted) else _UNLIMITED
+
+
 @contextmanager
-def serial_blas(always: bool = False) -> Iterator[None]:
-    """Unless `always`, it acts only if the back end calls BLAS."""
-    if not (always or active_backend().USES_BLAS):
-        yield
-        return
+def _limited() -> Iterator[None]:
     with _lock:
         _holders.append(_holders[0] if _holders else _libraries().limit(limits=1))
     try:

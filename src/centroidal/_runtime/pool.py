@@ -12,7 +12,7 @@ from .settings import MAX_THREADS, active_threads
 
 Result = TypeVar("Result")
 
-PARALLEL_SECONDS = 1.2e-4  # less work than this is done before a second thread has woken
+PARALLEL_SECONDS = 2e-4  # less work than this is done before a second thread has woken
 TASK_SECONDS = 3e-3  # long enough to hide the GIL's hand-over, short enough to balance
 
 _pool = ThreadPoolExecutor(MAX_THREADS, "centroidal")  # threads start on demand
@@ -49,16 +49,23 @@ def map_ranges(
     The caller works too, so Ctrl-C waits for one task at most and tasks may nest.
     If tasks fail, the earliest one's error is raised.
     """
-    tasks = -(-count // size)
-    threads = min(active_threads(), tasks) if tasks > 1 else 1
-    turn = threading.Condition() if threads > 1 else None
-    if turn is None:
+    if count <= size or active_threads() == 1:
         for start in range(0, count, size):
             result = task(start, min(start + size, count))
             if merge:
                 merge(result)
-        return
+    else:
+        _share_out(task, count, size, merge)
 
+
+def _share_out(
+    task: Callable[[int, int], Result],
+    count: int,
+    size: int,
+    merge: Callable[[Result], object] | None,
+) -> None:
+    tasks, turn = -(-count // size), threading.Condition()
+    threads = min(active_threads(), tasks)
     numbers, merged = iter(range(tasks)), 0
     finished: dict[int, Result] = {}
     errors: dict[int, BaseException] = {}

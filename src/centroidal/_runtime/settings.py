@@ -43,7 +43,9 @@ def _default_backend() -> Backend:
 @functools.cache
 def _default_threads() -> int:
     if text := os.environ.get("CENTROIDAL_THREADS", "").strip():
-        return whole_number(int(text) if text.isdecimal() else text, "CENTROIDAL_THREADS", 1, MAX_THREADS)
+        return whole_number(
+            int(text) if text.isdecimal() else text, "CENTROIDAL_THREADS", 1, MAX_THREADS
+        )
     from joblib import cpu_count  # honours affinity and container quotas
 
     # joblib and Dask set OMP_NUM_THREADS in their workers, to share the cores out.
@@ -58,7 +60,7 @@ def active_backend() -> Backend:
 def chosen_backend() -> str | None:
     """The back end that an enclosing `config` asked for, to be passed on to other processes."""
     backend = _backend.get()
-    return backend and backend.NAME
+    return backend.NAME if backend else None
 
 
 def active_threads() -> int:

@@ -10,4 +10,12 @@ NAME = "numba"
 INSTRUCTIONS = target.INSTRUCTIONS + (" VNNI" if target.VNNI else "")
 USES_BLAS = False
 
-__all__ = ["MAX_NEIGHBOURS", "Projection", "Search", "TiltedSearch", "normalize", "residual_sums", "tally"]
+__all__ = [
+    "MAX_NEIGHBOURS",
+    "Projection",
+    "Search",
+    "TiltedSearch",
+    "normalize",
+    "residual_sums",
+    "tally",
+]

@@ -81,13 +81,17 @@ def offer(work: Any, tile: int, k: int, lanes: int, centers: Any, distances: Any
 
 
 @helper
-def scan_lane(rows: Array, centers: Array, indices: Array | None, work: Any, tile: int, lane: int, k: int) -> int:
+def scan_lane(
+    rows: Array, centers: Array, indices: Array | None, work: Any, tile: int, lane: int, k: int
+) -> int:
     """Offer the lane every centre. Returns how many were measured."""
     row = item(work.members, (tile, lane))
     for center in range(len(centers)):
         distance = measure(rows, row, centers, center, indices, work)
         if not distance > item(work.distances, (tile, k - 1, lane)):
-            offer(work, tile, k, 1 << lane, full(np.int32(center), TILE, 1), full(distance, TILE, 1))
+            offer(
+                work, tile, k, 1 << lane, full(np.int32(center), TILE, 1), full(distance, TILE, 1)
+            )
             if center == 0 and not distance < np.inf:
                 for column in range(rows.shape[1]):
                     if not np.isfinite(item(rows, (row, column))):

@@ -1,26 +1,27 @@
 """Searches that consider every centre: the plain scan, and the screen."""
 
-from typing import Any
-
-import numpy as np
-
 from ..contract import LABELS, Answers, Array, Question
 from .exact import scan_lane
-from .jit import Kernel, helper
+from .jit import Kernel
 from .packing import Frame, Panel, pack_tile, word_count
 from .screen import fetch_ahead, forget_keys, screen
 from .settle import certify, close_tile, mark_tame, open_tile, recheck, scan_wild, sifted_depth
-from .simd import first_lane, item_bytes, load
 from .target import STEP, TILE
 from .tilted import Tilts, tilt_keys
-from .workspace import BATCH, BATCH_LINES, NORM, SLOTS
+from .workspace import BATCH, BATCH_LINES, SLOTS
 
 L2_BYTES = 524_288  # for one run of the panel, which a batch of tiles then shares
 
 
 @Kernel
 def scan(
-    rows: Array, centers: Array, indices: Array | None, question: Question, answers: Answers, size: int, workspace: Array
+    rows: Array,
+    centers: Array,
+    indices: Array | None,
+    question: Question,
+    answers: Answers,
+    size: int,
+    workspace: Array,
 ) -> int:
     """Measure every row against every centre. Returns the first invalid row, or the row count."""
     work, invalid = workspace[0], len(rows)
@@ -83,7 +84,17 @@ def search_all(
                 if unsure:
                     first, slots = start * STEP, (stop - start) * STEP
                     rechecks += recheck(
-                        rows, centers, indices, frame.scale, k, first, slots, depth, work, tile, unsure
+                        rows,
+                        centers,
+                        indices,
+                        frame.scale,
+                        k,
+                        first,
+                        slots,
+                        depth,
+                        work,
+                        tile,
+                        unsure,
                     )
         for tile in range(tiles):
             members = min(TILE, count - tile * TILE)

@@ -5,13 +5,13 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.types import unliteral
 
 from .target import IDENTITY
 
@@ -23,9 +23,13 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 # Numba's cache notices edits to a kernel's own file only, and no change of options.
 _FOLDER = Path(__file__).parent
 _SOURCES = b"".join(
-    path.read_bytes() for path in sorted([*_FOLDER.glob("*.py"), *_FOLDER.parent.glob("*.py")])
+    path.read_bytes() for path in sorted([*_FOLDER.rglob("*.py"), *_FOLDER.parent.glob("*.py")])
 )
 _BUILD = hashlib.sha256(_SOURCES + repr((IDENTITY, numba.config.BOUNDSCHECK)).encode())
+
+
+def _plain(types: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(numba.types.unliteral, types))
 
 
 def helper(function: Function) -> Function:
@@ -33,7 +37,7 @@ def helper(function: Function) -> Function:
     dispatcher = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
     # Numba would compile it anew for each constant argument, which inlining makes pointless.
     typed = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, kws: typed(tuple(map(unliteral, args)), kws)
+    dispatcher.get_call_template = lambda args, kws: typed(_plain(args), kws)
     return cast(Function, dispatcher)
 
 
@@ -78,7 +82,14 @@ class Kernel:
                 dispatcher._cache.flush()
             except OSError:
                 dispatcher._cache.disable()
-        return cast(Callable[..., Any], dispatcher.compile(signature))
+        compiled: Callable[..., Any] = dispatcher.compile(signature)
+        return partial(_checked, compiled, signature) if numba.config.BOUNDSCHECK else compiled
+
+
+def _checked(compiled: Callable[..., Any], signature: tuple[Any, ...], *args: Any) -> Any:
+    """With bounds checks on, also hold each call to the promises that it otherwise only makes."""
+    assert tuple(map(_type_of, args)) == signature
+    return compiled(*args)
 
 
 _COMPILING = threading.Lock()
@@ -105,5 +116,6 @@ def _type_of(value: Any) -> Any:
         value = value.view(np.uint16)  # Numba unboxes by item size alone
     found = numba.typeof(value)
     if isinstance(found, numba.types.Array):
+        assert value.flags.c_contiguous
         return numba.types.Array(found.dtype, found.ndim, "C")
     return found

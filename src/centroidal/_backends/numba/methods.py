@@ -1,5 +1,6 @@
 """The search methods and what each is expected to cost. Costs steer speed, never an answer."""
 
+import functools
 from typing import NamedTuple
 
 from .grouping import group_count
@@ -14,7 +15,7 @@ class Method(NamedTuple):
     pruned: bool = False
 
 
-SCAN, FLOAT32 = Method(64), Method(32)
+SCAN = Method(64)
 
 
 def scan_seconds(width: int) -> float:
@@ -32,6 +33,7 @@ def screen_seconds(bits: int, width: int, k: int) -> float:
     return instructions * VECTOR_SECONDS / LANES
 
 
+@functools.lru_cache(256)
 def row_seconds(method: Method, count: int, width: int, k: int) -> float:
     """To search for one row, rechecks aside."""
     if method == SCAN:
@@ -61,8 +63,35 @@ def call_seconds(method: Method, rows: int, count: int, width: int, k: int) -> f
     return (rows + idle) * row_seconds(method, count, width, k) + rows * rechecks
 
 
-def candidates(count: int, width: int) -> list[Method]:
-    """The methods that can pay on this CPU for this shape."""
-    precisions = [32] + [16] * (X86 and width >= 16) + [8] * (VNNI and width >= 48)
-    pruned = [Method(bits, True) for bits in precisions[:2] if count >= 192]
-    return [*pruned, *map(Method, precisions), SCAN]
+def _precisions(width: int, by_distance: bool) -> list[int]:
+    """The screens that can pay on this CPU. That for expectile loss needs float32 rows."""
+    return (
+        [32]
+        + [16] * (by_distance and X86 and width >= 16)
+        + [8] * (by_distance and VNNI and width >= 48)
+    )
+
+
+@functools.lru_cache(256)
+def quick_choice(count: int, width: int, by_distance: bool) -> tuple[Method, float]:
+    """A screen that needs no backing off, and the number of rows that repay preparing it."""
+    fine = map(Method, _precisions(width, by_distance)[:2])
+    method = min(fine, key=lambda screen: call_seconds(screen, TILE, count, width, 1))
+    saving = row_seconds(SCAN, count, width, 1) - row_seconds(method, count, width, 1)
+    return method, prepare_seconds(method, count, width) / max(saving, 1e-30)
+
+
+@functools.lru_cache(256)
+def ranked(
+    shape: tuple[int, int, int, int], by_distance: bool, prepared: frozenset[Method], calls: int
+) -> tuple[Method, ...]:
+    """Methods by expected time for (rows, centres, width, k), if `calls` share a preparation."""
+    _, count, width, _ = shape
+    precisions = _precisions(width, by_distance)
+    pruned = [Method(bits, True) for bits in precisions[:2] if by_distance and count >= 192]
+
+    def seconds(method: Method) -> float:
+        preparing = 0 if method in prepared else prepare_seconds(method, count, width)
+        return call_seconds(method, *shape) + preparing / calls
+
+    return tuple(sorted([*pruned, *map(Method, precisions), SCAN], key=seconds))

@@ -118,7 +118,9 @@ def _shifted(columns: Any, rows: Array, frame: Frame, column: int) -> Any:
 
 
 @helper
-def pack_tile(rows: Array, frame: Frame, words: Array, lines: Array, work: Any, tile: int, fetch: int) -> None:
+def pack_tile(
+    rows: Array, frame: Frame, words: Array, lines: Array, work: Any, tile: int, fetch: int
+) -> None:
     """Pack the rows at `work.starts`, one per lane, in the precision of `words`.
 
     Meanwhile the `fetch` items that follow a tile of consecutive rows are fetched into cache.
@@ -160,7 +162,9 @@ def pack_tile(rows: Array, frame: Frame, words: Array, lines: Array, work: Any, 
             error = fma(ROUNDER - rounded, unit, x)
             errors = fma(error, error, errors)
             packed = packed | (reinterpret(rounded, np.int32) & (1 << bits) - 1) << bits * part
-        store(lines, (at + word) * TILE, packed ^ -0x7F7F7F80 if bits == 8 else packed)  # bytes + 128
+        store(
+            lines, (at + word) * TILE, packed ^ -0x7F7F7F80 if bits == 8 else packed
+        )  # bytes + 128
     store(work.terms, (tile, UNIT), unit)
     error = sqrt(errors) * (1 + slack)
     store(work.terms, (tile, ERROR), error)
@@ -196,7 +200,9 @@ def pack_centers(
             inside = 0 <= center < len(centers)
             work.starts[lane] = center * centers.shape[1] if inside else 0
             real |= inside << lane
-        pack_tile(centers, frame, words, lines, work, 0, 0 if len(chosen) else TILE * centers.shape[1])
+        pack_tile(
+            centers, frame, words, lines, work, 0, 0 if len(chosen) else TILE * centers.shape[1]
+        )
         tame = real & (load(work.terms, (0, NORM), TILE) < TAME_CENTER)
         byte_sums = full(np.int32(0), TILE, 1)
         for word in range(word_count(words)):

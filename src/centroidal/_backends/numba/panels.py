@@ -1,5 +1,7 @@
 """Prepares centres for the screen."""
 
+from typing import Any
+
 import numpy as np
 
 from ..contract import Array, ForRanges
@@ -41,4 +43,8 @@ def panel_of(
     return Panel(words, terms, max(largest), max(coarsest))
 
 
-_DTYPES = {32: np.dtype(np.float32), 16: np.dtype(np.int16), 8: np.dtype(np.int8)}
+_DTYPES: dict[int, np.dtype[Any]] = {
+    32: np.dtype(np.float32),
+    16: np.dtype(np.int16),
+    8: np.dtype(np.int8),
+}

@@ -182,7 +182,9 @@ def search_groups(
                         continue
                     step, stop = groups.steps[group], groups.steps[group + 1]
                 run = min(stop - step, (SLOTS - slot) // STEP)
-                screen(panel, step, step + run, lines, work, 0, work.keys, slot, depth, (rows, 0, 0))
+                screen(
+                    panel, step, step + run, lines, work, 0, work.keys, slot, depth, (rows, 0, 0)
+                )
                 for _ in range(run):
                     store(work.slot_centers, slot, load(groups.members, step * STEP, STEP))
                     step, slot = step + 1, slot + STEP

@@ -23,7 +23,9 @@ from .workspace import WORKSPACE
 
 
 @helper
-def _add_row(sums: Array, cluster: int, factor: float, rows: Array, row: int, centers: Array | None) -> None:
+def _add_row(
+    sums: Array, cluster: int, factor: float, rows: Array, row: int, centers: Array | None
+) -> None:
     """Add `factor` times the row, or its residual from the cluster's centre."""
     width = rows.shape[1]
     for j in range(0, width - 7, 8):
@@ -79,7 +81,12 @@ def _tally(rows: Array, old: Array, new: Array, weights: Array, sums: Array) -> 
 
 
 def residual_sums(
-    block: Array, assignments: Array, weights: Array, centers: Array, indices: Array | None, sums: Array
+    block: Array,
+    assignments: Array,
+    weights: Array,
+    centers: Array,
+    indices: Array | None,
+    sums: Array,
 ) -> int:
     args = (block, assignments, weights, centers, indices, sums, WORKSPACE.record)
     return int(_residual_sums((block.dtype, indices is None), *args))

@@ -12,7 +12,7 @@ from . import methods
 from .flat import scan, search_all
 from .grouping import group, group_count, sort_by_pivot
 from .improving import improve
-from .methods import FLOAT32, SCAN, Method
+from .methods import SCAN, Method
 from .packing import Frame
 from .panels import ALL, frame_of, panel_of
 from .pruned import search_groups
@@ -20,7 +20,7 @@ from .target import STEP, TILE
 from .tilted import Tilts, tilts_of
 from .workspace import WORKSPACE
 
-QUICK_SECONDS = 6e-5  # less work than this repays neither a plan nor a second thread
+QUICK_SECONDS = 1.5e-4  # less work than this repays neither a plan nor a second thread
 LONGEST_KERNEL_SECONDS = 0.2  # Ctrl-C waits for the kernel
 UNLIMITED = (0.0, np.inf)
 
@@ -35,7 +35,7 @@ class Search:
         self._prepared: dict[Method, Any] = {}
         self._rows_seen = 0
         count, width = centers.shape
-        # Inlined and rough: this runs on every call of `label_rows`.
+        # A rough price, since this runs on every call of `label_rows`.
         self.quick_rows = int(QUICK_SECONDS / (4e-9 + 1e-11 * (count + 10) * (width + 4)))
         if self.quick_rows < TILE:
             self.quick_rows = 0
@@ -43,22 +43,19 @@ class Search:
     def answer(self, block: Array, question: Question, answers: Answers) -> int:
         rows = len(block)
         self._rows_seen += rows
-        # A screen costs a few scanned rows for each tile, and about 8 us to prepare.
-        screens = rows > 2 and (FLOAT32 in self._prepared or self._repays_float32())
-        invalid = self.run(FLOAT32 if screens else SCAN, block, question, answers, UNLIMITED)[1]
+        method = SCAN
+        if rows > 2:  # a tile of the screen costs as much as scanning a few rows
+            method, repaid_after = methods.quick_choice(*self.centers.shape, self.indices is None)
+            method = method if self._rows_seen > repaid_after else SCAN
+        invalid = self.run(method, block, question, answers, UNLIMITED)[1]
         return invalid if invalid < rows else -1
-
-    def _repays_float32(self) -> bool:
-        count, width = self.centers.shape
-        return count > 1 and (self._rows_seen - 4) * count * methods.scan_seconds(width) > 6e-6
 
     def plan(self, count: int, k: int, sample: Callable[[], Array], run: ForRanges) -> "Plan":
         self._rows_seen += count
         return Plan(self, self.ladder(count, k, sample), k, count, run)
 
     def improve(self, block: Array, limits: Array, weights: Array, gains: Array) -> None:
-        count, width = self.centers.shape
-        method = Method(16) if count >= 32 and Method(16) in self.candidates() else FLOAT32
+        width, method = block.shape[1], methods.quick_choice(*self.centers.shape, True)[0]
         panel = self.prepare(method)
         improve(
             (block.dtype, self.centers.dtype, method.bits),
@@ -66,38 +63,35 @@ class Search:
             *WORKSPACE.arrays(width),
         )
 
-    def candidates(self) -> list[Method]:
-        return methods.candidates(*self.centers.shape)
-
     def ladder(self, rows: int, k: int, sample: Callable[[], Array]) -> list[Method]:
         """The method expected to be fastest, then those to back off to."""
-        count, width = self.centers.shape
-
-        def cost(method: Method) -> float:
-            # Many small calls earn a preparation as one large call does.
-            preparing = self.prepare_seconds(method) * rows / self._rows_seen
-            return methods.call_seconds(method, rows, count, width, k) + preparing
-
-        ranked = sorted(self.candidates(), key=cost)
+        # Many small calls earn a preparation as one large call does.
+        calls = 1 << (max(self._rows_seen // rows, 1).bit_length() - 1)
+        shape = (rows, *self.centers.shape, k)
+        ranked = methods.ranked(shape, self.indices is None, frozenset(self._prepared), calls)
         if ranked[0].pruned and ranked[0] not in self._prepared and not self._hugs(sample()):
-            ranked = [method for method in ranked if not method.pruned]
-        ladder = ranked[:1]
+            ranked = tuple(method for method in ranked if not method.pruned)
+        ladder = [ranked[0]]
         for method in ranked[1 : ranked.index(SCAN) + 1]:
             if (not method.pruned, method.bits) > (not ladder[-1].pruned, ladder[-1].bits):
                 ladder.append(method)
         return ladder
 
     def _hugs(self, rows: Array) -> bool:
-        """Whether rows lie much closer to their centre than centres to one another, as pruning needs."""
+        """Whether rows lie far closer to a centre than centres to each other, as pruning needs."""
         nearest = Answers(np.empty(len(rows), np.int64), np.empty(len(rows)), UNUSED)
-        self.run(SCAN, rows, Question(NEIGHBOURS, 1, np.inf, ALL.astype(np.int64)), nearest, UNLIMITED)
+        self.run(
+            SCAN, rows, Question(NEIGHBOURS, 1, np.inf, ALL.astype(np.int64)), nearest, UNLIMITED
+        )
         some = self.centers[:: max(len(self.centers) // 32, 1)].astype(np.float64)
         with np.errstate(all="ignore"):
             apart = np.sort(((some - np.roll(some, len(some) // 2 - 1, axis=0)) ** 2).sum(axis=1))
         return bool(np.sort(nearest.first)[len(rows) // 2] < 0.1 * apart[len(apart) // 2])
 
     def prepare_seconds(self, method: Method) -> float:
-        return 0 if method in self._prepared else methods.prepare_seconds(method, *self.centers.shape)
+        return (
+            0 if method in self._prepared else methods.prepare_seconds(method, *self.centers.shape)
+        )
 
     def prepare(self, method: Method, run: ForRanges | None = None) -> Any:
         if method not in self._prepared:
@@ -126,7 +120,9 @@ class Search:
         size = answers.winners.itemsize
         raw = Answers(answers.winners.view(np.uint8), answers.first, answers.second)
         if method is SCAN:
-            return len(block), scan(variant, block, centers, self.indices, question, raw, size, WORKSPACE.record)
+            return len(block), scan(
+                variant, block, centers, self.indices, question, raw, size, WORKSPACE.record
+            )
         prepared, result = self.prepare(method), (0, len(block))
         if not method.pruned:
             result = search_all(
@@ -156,12 +152,11 @@ class TiltedSearch(Search):
         self.indices, self._frame = indices, frame_of(centers)
         self.tilts = tilts_of(centers, indices, self._frame)
 
-    def candidates(self) -> list[Method]:
-        return [FLOAT32, SCAN]
-
 
 class Plan:
-    def __init__(self, search: Search, ladder: list[Method], k: int, rows: int, run: ForRanges) -> None:
+    def __init__(
+        self, search: Search, ladder: list[Method], k: int, rows: int, run: ForRanges
+    ) -> None:
         self._search, self._ladder, self._rows, self._run = search, ladder, rows, run
         count, width = search.centers.shape
         self._seconds = [methods.row_seconds(method, count, width, k) for method in ladder]
@@ -179,11 +174,15 @@ class Plan:
         """The rechecks at which the next method becomes the faster."""
         if rung + 1 == len(self._ladder):
             return UNLIMITED
-        count, width = self._search.centers.shape
+        width = self._search.centers.shape[1]
         saving = self._seconds[rung + 1] - self._seconds[rung]
         allowance = TILE * saving
         if self._ladder[rung].pruned:  # its budget also pays for screening, and is all or nothing
-            saving = min(seconds for seconds, method in zip(self._seconds, self._ladder, strict=True) if not method.pruned)
+            saving = min(
+                seconds
+                for seconds, method in zip(self._seconds, self._ladder, strict=True)
+                if not method.pruned
+            )
             allowance = 0.15 * rows * saving
         saving += self._search.prepare_seconds(self._ladder[rung + 1]) / self._rows
         recheck = methods.recheck_seconds(width)
@@ -196,7 +195,9 @@ class Plan:
         while start < len(block):
             method = self._ladder[rung]
             self._prepare(method)
-            most = max(int(LONGEST_KERNEL_SECONDS / self._seconds[rung]), 1 if method is SCAN else TILE)
+            most = max(
+                int(LONGEST_KERNEL_SECONDS / self._seconds[rung]), 1 if method is SCAN else TILE
+            )
             rows = block[start : start + most]
             part = answers.rows(question, start, start + len(rows))
             budget = self._budget(rung, len(rows))

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import contract
 from ..bounds import TAME_ROW
-from ..contract import DIAGNOSTICS, LABELS, NEIGHBOURS, Answers, Array, Question
+from ..contract import DIAGNOSTICS, NEIGHBOURS, Answers, Array, Question
 from .exact import forget_neighbours, measure, offer, scan_lane
 from .jit import helper
 from .packing import NEVER, Panel
@@ -37,8 +37,10 @@ margin_and_gap = helper(contract.margin_and_gap)
 
 
 @helper
-def open_tile(rows: Array, order: Array | None, start: int, count: int, work: Any, tile: int, k: int) -> None:
-    """Give the tile `count` rows from position `start` of `order`, or of the block if it is None."""
+def open_tile(
+    rows: Array, order: Array | None, start: int, count: int, work: Any, tile: int, k: int
+) -> None:
+    """Give the tile `count` rows from position `start` of `order`, or else of the block."""
     members = minimum(load(work.slot_numbers, 0, TILE), count - 1) + start
     if order is not None:
         if start + TILE <= len(order):
@@ -62,7 +64,9 @@ def mark_tame(work: Any, tile: int, count: int) -> None:
 
 
 @helper
-def scan_wild(rows: Array, centers: Array, indices: Array | None, k: int, count: int, work: Any, tile: int) -> int:
+def scan_wild(
+    rows: Array, centers: Array, indices: Array | None, k: int, count: int, work: Any, tile: int
+) -> int:
     """Scan for the rows that the screen cannot hold. Returns how many distances that took."""
     wild, measured = ~work.tame[tile] & (1 << count) - 1, 0
     while wild:
@@ -89,7 +93,7 @@ def certify(
     alone = lower_bound(load(work.least, 1, TILE)) > upper
     inside = alone & (upper < threshold / ROUND_UP)
     outside = (lower_bound(best) > threshold * ROUND_UP + 2.0**-120) & (upper < np.inf)
-    settled = work.tame[tile] & (inside | outside)
+    settled: int = work.tame[tile] & (inside | outside)
     winners = look_up(work.slot_centers, best & TAG) if first == BY_SLOT else (best & TAG) + first
     store(work.neighbours, (tile, 0), where(outside, -1, winners))
     store(work.distances, (tile, 0), where(settled, 0, full(np.inf, TILE, 1)))
@@ -135,7 +139,9 @@ def recheck(
                     center = work.rivals[lane] = item(work.slot_centers, center)
                 work.measured[lane] = measure(rows, row, centers, center, indices, work)
                 rechecks += 1
-            offer(work, tile, k, survivors, load(work.rivals, 0, TILE), load(work.measured, 0, TILE))
+            offer(
+                work, tile, k, survivors, load(work.rivals, 0, TILE), load(work.measured, 0, TILE)
+            )
             limit = reinterpret(exact_limit(work, tile, k, scale), np.int32) | TAG
         turn += 1
     return rechecks

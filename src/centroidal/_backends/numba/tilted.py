@@ -27,7 +27,10 @@ class Tilts(NamedTuple):
 def tilts_of(centers: Array, indices: Array, frame: Frame) -> Tilts:
     count, width = centers.shape
     padded, share = -(-count // STEP) * STEP, 4 * bounds.rounding_slack(width)
-    words, (offsets, penalties) = np.zeros((padded, width), np.float32), np.zeros((2, padded), np.float32)
+    words, (offsets, penalties) = (
+        np.zeros((padded, width), np.float32),
+        np.zeros((2, padded), np.float32),
+    )
     with np.errstate(all="ignore"):
         shifted = (centers - frame.origin) * frame.scale
         norms = np.einsum("ij,ij->i", shifted, shifted)
@@ -40,7 +43,9 @@ def tilts_of(centers: Array, indices: Array, frame: Frame) -> Tilts:
 
 
 @helper
-def tilt_keys(tilts: Tilts, start: int, stop: int, lines: Array, work: Any, tile: int, depth: int) -> None:
+def tilt_keys(
+    tilts: Tilts, start: int, stop: int, lines: Array, work: Any, tile: int, depth: int
+) -> None:
     """Replace the keys of steps `start:stop` with those of the loss, and sift them."""
     width, block = word_count(tilts.words), full(np.float32(0), TILE, STEP)
     penalty = load(work.terms, (tile, NORM), TILE) * tilts.share
@@ -50,5 +55,7 @@ def tilt_keys(tilts: Tilts, start: int, stop: int, lines: Array, work: Any, tile
             row_words = load(lines, (tile * width + word) * TILE, TILE)
             along = dot_words(along, row_words, tilts.words, (step, word * STEP))
         squares = lower_bound(load_block(work.keys, slot, block))
-        doubled = fma(sqrt(squares), along, squares - penalty) - spread(tilts.penalties, step * STEP, block)
+        doubled = fma(sqrt(squares), along, squares - penalty) - spread(
+            tilts.penalties, step * STEP, block
+        )
         keep_keys(doubled * 0.5, work.keys, slot, depth, work)

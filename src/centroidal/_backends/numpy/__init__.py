@@ -10,4 +10,12 @@ NAME = "numpy"
 INSTRUCTIONS = "those of NumPy and its BLAS"
 USES_BLAS = True
 
-__all__ = ["MAX_NEIGHBOURS", "Projection", "Search", "TiltedSearch", "normalize", "residual_sums", "tally"]
+__all__ = [
+    "MAX_NEIGHBOURS",
+    "Projection",
+    "Search",
+    "TiltedSearch",
+    "normalize",
+    "residual_sums",
+    "tally",
+]

@@ -27,4 +27,6 @@ class Projection:
 @np.errstate(all="ignore")
 def normalize(block: Array, out: Array) -> None:
     squares = np.square(block, out=out, dtype=np.float64).sum(axis=-1, keepdims=True)
-    np.divide(block, np.where((squares > 0) & (squares < np.inf), np.sqrt(squares), np.nan), out=out)
+    np.divide(
+        block, np.where((squares > 0) & (squares < np.inf), np.sqrt(squares), np.nan), out=out
+    )

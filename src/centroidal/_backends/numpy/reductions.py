@@ -24,13 +24,20 @@ def tally(block: Array, old: Array, new: Array, weights: Array, sums: Array) -> 
         arriving = np.column_stack([weight[:, None] * rows, zero + 1, weight, mass, zero, zero])
         leaving = np.column_stack([-arriving[:, :-2], weight, mass])
         clusters = np.column_stack([old[moved], new[moved]])
-        _add_in_order(sums, clusters[clusters >= 0], np.stack([leaving, arriving], 1)[clusters >= 0])
+        _add_in_order(
+            sums, clusters[clusters >= 0], np.stack([leaving, arriving], 1)[clusters >= 0]
+        )
     return len(movers)
 
 
 @np.errstate(all="ignore")
 def residual_sums(
-    block: Array, assignments: Array, weights: Array, centers: Array, indices: Array | None, sums: Array
+    block: Array,
+    assignments: Array,
+    weights: Array,
+    centers: Array,
+    indices: Array | None,
+    sums: Array,
 ) -> int:
     step = max(VALUES // sums.shape[1], 1)
     for at in range(0, len(block), step):
@@ -47,5 +54,7 @@ def residual_sums(
             tilts = (residuals * indices[clusters]).sum(axis=-1)
             factors = np.where(lengths > 0, 1 + tilts / (2 * lengths), 0)
         extras = [weight, weight * lengths, weight * squares, weight * lengths * tilts]
-        _add_in_order(sums, clusters, np.column_stack([(weight * factors)[:, None] * residuals, *extras]))
+        _add_in_order(
+            sums, clusters, np.column_stack([(weight * factors)[:, None] * residuals, *extras])
+        )
     return -1

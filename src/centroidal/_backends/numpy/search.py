@@ -40,7 +40,9 @@ def in_screen_frame(rows: Array, origin: Array, scale: float) -> tuple[Array, Ar
     return shifted, np.einsum("ij,ij->i", shifted[:, :-1], shifted[:, :-1])
 
 
-def least_per_row(count: int, k: int, row: Array, center: Array, value: Array) -> tuple[Array, Array]:
+def least_per_row(
+    count: int, k: int, row: Array, center: Array, value: Array
+) -> tuple[Array, Array]:
     """From (row, centre, value) triples, at least `k` a row, each row's `k` least."""
     if k == 1:
         least, winner = np.full(count, np.inf), np.full(count, center.max())
@@ -144,7 +146,7 @@ class Search:
         return Panel(origin.astype(self.centers.dtype), scale, weights)
 
     def scores(self, rows: Array) -> tuple[Array, Array, Array, Array]:
-        """Shifted rows, their squared lengths, which are wild, and `(K, n)` squared distances less those."""
+        """Shifted rows, their norms, which are wild, and `(K, n)` squared distances less norms."""
         origin, scale, weights = self.panel
         shifted, norms = in_screen_frame(rows, origin, scale)
         wild = ~(norms < bounds.TAME_ROW)
@@ -152,7 +154,7 @@ class Search:
         return shifted, norms, wild, weights @ shifted.T
 
     def survivors(self, rows: Array, k: int) -> tuple[Array, Array]:
-        """A `(K, n)` mask that holds each row's `k` nearest centres, and a bound on their distance."""
+        """A `(K, n)` mask that holds each row's `k` nearest, and a bound on their distance."""
         _, norms, wild, scores = self.scores(rows)
         kth = kth_least_or_more(scores, k)
         share = 1.5 * bounds.rounding_slack(rows.shape[1])
@@ -164,7 +166,9 @@ class Search:
         return mask, (limit + norms).astype(np.float64) / self.panel.scale**2
 
 
-def _write(question: Question, answers: Answers, winners: Array, least: Array, valid: Array) -> None:
+def _write(
+    question: Question, answers: Answers, winners: Array, least: Array, valid: Array
+) -> None:
     if question.kind == NEIGHBOURS:
         answers.winners[:], answers.first[:] = winners.ravel(), least.ravel()
         return

@@ -19,7 +19,7 @@ class TiltedSearch(Search):
     def measure(self, rows: Array, center: Array) -> Array:
         steps = rows - self.centers[center]
         s, p = (steps * steps).sum(axis=-1), (steps * self.indices[center]).sum(axis=-1)
-        return np.where(s == np.inf, s, (s + np.sqrt(s) * p) / 2)
+        return np.asarray(np.where(s == np.inf, s, (s + np.sqrt(s) * p) / 2))
 
     def survivors(self, rows: Array, k: int) -> tuple[Array, Array]:
         shifted, norms, wild, scores = self.scores(rows)
@@ -27,7 +27,9 @@ class TiltedSearch(Search):
         doubled = squares + np.sqrt(squares) * (self._tilts @ shifted.T)
         # Twice the loss moves by at most twice any change in the squared distance.
         share = 10 * bounds.rounding_slack(rows.shape[1])
-        of_centers = np.where(self._norms < bounds.TAME_CENTER, share * self._norms, np.inf)[:, None]
+        of_centers = np.where(self._norms < bounds.TAME_CENTER, share * self._norms, np.inf)[
+            :, None
+        ]
         limit = kth_least_or_more(np.fmin(doubled + of_centers, np.inf), k)
         limit = np.where(wild, np.inf, limit + 2 * share * norms + 64 * bounds.FLOOR)
         return ~(doubled - of_centers > limit), limit

@@ -1,0 +1,58 @@
+"""Explicit vectors for jitted Python. This is the only package that writes LLVM IR.
+
+A `Vector` is `depth` lines of `lanes` numbers, held in registers. Operators work lane by lane
+and broadcast scalars and single lines; a comparison gives an integer with one bit per lane.
+Nothing is reassociated, and only `fma` may fuse, so results are those of IEEE arithmetic.
+
+Arrays are C-contiguous. An index is an integer or a tuple, and missing trailing entries are 0.
+Numba has no float16, so uint16 arrays stand for it. `NUMBA_BOUNDSCHECK=1` checks every access.
+"""
+
+from .across import first_lane, max_lanes, max_lines, sift, sum_lanes, sum_lines
+from .arithmetic import convert, fma, full, magnitude, maximum, minimum, reinterpret, sqrt, where
+from .dots import add_bytes, as_sums, dot_words
+from .memory import (
+    item,
+    item_bytes,
+    load,
+    load_block,
+    load_columns,
+    look_up,
+    prefetch,
+    spread,
+    spread_column,
+    store,
+    store_integer,
+)
+
+__all__ = [
+    "add_bytes",
+    "as_sums",
+    "convert",
+    "dot_words",
+    "first_lane",
+    "fma",
+    "full",
+    "item",
+    "item_bytes",
+    "load",
+    "load_block",
+    "load_columns",
+    "look_up",
+    "magnitude",
+    "max_lanes",
+    "max_lines",
+    "maximum",
+    "minimum",
+    "prefetch",
+    "reinterpret",
+    "sift",
+    "spread",
+    "spread_column",
+    "sqrt",
+    "store",
+    "store_integer",
+    "sum_lanes",
+    "sum_lines",
+    "where",
+]

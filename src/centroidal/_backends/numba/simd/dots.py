@@ -1,0 +1,78 @@
+"""Dot products of 32-bit words: one float32, two int16 or four 8-bit integers."""
+
+from functools import reduce
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from ..target import LANES, VNNI, X86
+from .emitter import I32, I64, Emitter, Value, lanewise, lowering, primitive
+
+
+@primitive
+def as_sums(_: Any, vector: Any, words: Any) -> Any:
+    """The vector's bits, typed as an accumulator for `words`: float32 or int32."""
+    result = vector.of(types.float32 if words.dtype == types.float32 else types.int32)
+
+    def emit(e: Emitter, vector: Value, _: Value) -> Any:
+        line = e.context.get_value_type(result).element
+        return [e.ir.bitcast(source, line) for source in e.lines(vector)]
+
+    return result(vector, words), lowering(emit)
+
+
+@primitive
+def dot_words(_: Any, sums: Any, row_words: Any, words: Any, index: Any) -> Any:
+    """Add to line `i` of `sums` each lane's word times the `i`-th word at `index`.
+
+    The dtype of `words` says how to read a word. With int8, the lanes' bytes are unsigned.
+    """
+    per_word = 32 // words.dtype.bitwidth
+
+    def emit(e: Emitter, sums: Value, row_words: Value, words: Value, index: Value) -> Any:
+        start, totals = e.offset(words, index), e.lines(sums)
+        left = e.ir.bitcast(e.lines(row_words)[0], totals[0].type)
+        result = []
+        for i, total in enumerate(totals):
+            address = e.address(words, total.type.element, start, I64(i * per_word))
+            right = e.splat(e.ir.load(address, align=1), sums.type.lanes)
+            if per_word == 1:
+                result.append(e.math("fmuladd", left, right, total))
+                continue
+            registers = [
+                [e.shuffle(v, v, range(at, at + LANES)) for v in (total, left, right)]
+                for at in range(0, sums.type.lanes, LANES)
+            ]
+            result.append(e.join([_integer_dot(e, per_word, *parts) for parts in registers]))
+        return result
+
+    return sums(sums, row_words, words, index), lowering(emit)
+
+
+@primitive
+def add_bytes(_: Any, sums: Any, words: Any) -> Any:
+    """Add the four signed bytes of each lane's word."""
+
+    def operation(e: Emitter, total: Any, word: Any) -> Any:
+        for shift in (0, 8, 16, 24):
+            total = e.ir.add(total, e.ir.ashr(e.ir.shl(word, word.type(shift)), word.type(24)))
+        return total
+
+    return sums(sums, words), lanewise(operation)
+
+
+def _integer_dot(e: Emitter, per_word: int, total: Any, left: Any, right: Any) -> Any:
+    if VNNI:
+        name = "vpdpbusd" if per_word == 4 else "vpdpwssd"
+        return e.call(f"llvm.x86.avx512.{name}.{32 * LANES}", total.type, total, left, right)
+    narrow = ir.VectorType(ir.IntType(32 // per_word), per_word * LANES)
+    left, right = e.ir.bitcast(left, narrow), e.ir.bitcast(right, narrow)
+    if X86 and per_word == 2:
+        name = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd", 4: "sse2.pmadd.wd"}[LANES]
+        return e.ir.add(total, e.call(f"llvm.x86.{name}", total.type, left, right))
+    wide = ir.VectorType(I32, narrow.count)
+    extend = e.ir.zext if per_word == 4 else e.ir.sext
+    products = e.ir.mul(extend(left, wide), e.ir.sext(right, wide))
+    parts = [range(part, narrow.count, per_word) for part in range(per_word)]
+    return reduce(e.ir.add, [e.shuffle(products, products, part) for part in parts], total)

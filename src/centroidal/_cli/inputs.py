@@ -1,0 +1,162 @@
+"""The files that a command was given, as one sequence of rows."""
+
+import functools
+import re
+import sys
+import threading
+import zipfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._backends.contract import Array
+from .._rows.adapters import Slices
+from .._rows.rows import InvalidRowError, Rows
+from .tables import READERS, Choice, Table, naming, open_table, suffix_of
+
+
+def _natural(path: Path) -> tuple[list[Any], str]:
+    """Sorts shard2 before shard10."""
+    return [
+        int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", path.name))
+    ], path.name
+
+
+def _is_model(path: Path) -> bool:
+    with naming(path), zipfile.ZipFile(path) as archive:
+        return "centroidal_format.npy" in archive.namelist()
+
+
+def _files_in(folder: Path, skipped: list[Path]) -> Iterator[Path]:
+    for path in sorted(folder.iterdir(), key=_natural):
+        if path.name.startswith((".", "_")):
+            continue
+        if path.is_dir() and not suffix_of(path):
+            yield from _files_in(path, skipped)
+        elif suffix_of(path) in READERS and not (suffix_of(path) == ".npz" and _is_model(path)):
+            yield path
+        else:
+            skipped.append(path)
+
+
+def find_files(paths: Sequence[Path]) -> list[Path]:
+    """Arguments in the order given; a folder's files by name, with numbers by value."""
+    files: list[Path] = []
+    skipped: list[Path] = []
+    for path in paths:
+        if not path.exists():
+            raise FileNotFoundError(f"{path} does not exist")
+        found = list(_files_in(path, skipped)) if path.is_dir() and not suffix_of(path) else [path]
+        if not found:
+            raise ValueError(f"{path} holds no file in a known format: {', '.join(READERS)}")
+        files += found
+    if skipped:
+        print(
+            f"centroidal: skipping {len(skipped)} file(s) that are not rows, such as {skipped[0]}",
+            file=sys.stderr,
+        )
+    return files
+
+
+class Inputs:
+    def __init__(self, files: Sequence[Path], choice: Choice) -> None:
+        tables = [open_table(files[0], choice)]
+        choice = replace(choice, columns=tables[0].columns or choice.columns)
+        tables += [open_table(path, choice) for path in files[1:]]
+        self.tables = [table for table in tables if table.count] or tables[:1]
+        first = self.tables[0]
+        for table in self.tables:
+            if table.shape[-1] != first.shape[-1]:
+                raise ValueError(
+                    f"{table.path} has {table.shape[-1]} columns, "
+                    f"but {first.path} has {first.shape[-1]}"
+                )
+        self.starts = np.cumsum([0] + [table.count for table in self.tables])
+        self.count, self.width = int(self.starts[-1]), first.shape[-1]
+        self.dtype = np.result_type(*{table.dtype for table in self.tables})
+        # Frames stay frames if all files agree on their shape.
+        self.shape: tuple[int, ...] = (self.count,)
+        if all(table.shape[1:] == first.shape[1:] for table in self.tables):
+            self.shape = (sum(table.shape[0] for table in self.tables), *first.shape[1:-1])
+
+    def batches(self) -> Iterator[tuple[Table, int, Array, Any]]:
+        """Each batch's file, its first row there, rows and ids. The next is read meanwhile."""
+
+        def read() -> Iterator[tuple[Table, int, Array, Any]]:
+            for table in self.tables:
+                start = 0
+                for block, ids in table.batches():
+                    yield table, start, block, ids
+                    start += len(block)
+                if start != table.count:
+                    raise ValueError(
+                        f"{table.path} gave {start:,} rows, but declares {table.count:,}"
+                    )
+
+        batches = read()
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, batches, None)
+            while batch := coming.result():
+                coming = reader.submit(next, batches, None)
+                yield batch
+
+    def locate(self, row: int) -> tuple[Table, int]:
+        number = int(self.starts.searchsorted(row, "right")) - 1
+        return self.tables[number], row - int(self.starts[number])
+
+    def as_array(self, scratch: Path) -> Any:
+        """All rows, sliceable. A file that only streams is unpacked into `scratch` if needed."""
+        if len(self.tables) == 1 and self.tables[0].open:
+            source = Rows(self.tables[0].open()).source
+            if len(source.shape) == 2:
+                return source
+        opening = threading.Lock()
+
+        @functools.lru_cache(64)  # bounds the open files
+        def rows_of(number: int) -> Rows:
+            table, unpacked = self.tables[number], scratch / str(number)
+            if table.open:
+                return Rows(table.open())
+            if not unpacked.exists():
+                with unpacked.with_suffix(".part").open("wb") as file:
+                    for block, _ in table.batches():
+                        file.write(np.ascontiguousarray(block, table.dtype).data)
+                unpacked.with_suffix(".part").rename(unpacked)
+            return Rows(np.memmap(unpacked, table.dtype, "r", shape=(table.count, self.width)))
+
+        def read(start: int, stop: int) -> Array:
+            parts = []
+            for number in range(
+                self.starts.searchsorted(start, "right") - 1, self.starts.searchsorted(stop)
+            ):
+                first = int(self.starts[number])
+                with naming(self.tables[number].path):
+                    with opening:
+                        rows = rows_of(number)
+                    parts.append(rows.block(max(start - first, 0), min(stop - first, rows.count)))
+            return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+        return Slices((self.count, self.width), self.dtype, read, self._take)
+
+    def _take(self, positions: Array) -> Array:
+        taken = np.empty((len(positions), self.width), self.dtype)
+        for table, first in zip(self.tables, self.starts.tolist(), strict=False):
+            start, last = first, positions.searchsorted(first + table.count)
+            for block, _ in table.batches() if last > positions.searchsorted(first) else ():
+                a, b = positions.searchsorted([start, start + len(block)])
+                taken[a:b], start = block[positions[a:b] - start], start + len(block)
+                if b == last:
+                    break
+        return taken
+
+
+def in_file(error: InvalidRowError, table: Table, row: int) -> InvalidRowError:
+    """The same error, naming the file and the row's position in it."""
+    index = tuple(map(int, np.unravel_index(row, table.shape[:-1])))
+    return InvalidRowError(
+        str(table.path), index, error.args[2].replace('on_invalid="ood"', "--on-invalid ood")
+    )

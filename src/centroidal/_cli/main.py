@@ -1,0 +1,140 @@
+"""Parses the command line, and prints a command's facts or its one-line error."""
+
+import argparse
+import json
+import math
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .._pca.policy import PCAPolicy
+from . import commands
+
+ROWS_HELP = "files or folders of .npy, .npz, HDF5, Zarr, safetensors or Parquet"
+
+
+def _policy(text: str) -> PCAPolicy:
+    if text != "auto" and not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"must be auto or a positive whole number, not {text!r}")
+    return PCAPolicy.native_auto() if text == "auto" else PCAPolicy.fixed(int(text))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "centroidal", description="Exact, fast nearest-centroid labels."
+    )
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(run: Any, summary: str, output: str = "") -> argparse.ArgumentParser:
+        sub = subparsers.add_parser(
+            run.__name__.replace("_", "-"), help=summary, description=summary
+        )
+        sub.set_defaults(run=run)
+        sub.add_argument("--json", action="store_true", help="print the summary as JSON")
+        if output:
+            sub.add_argument("-o", "--output", type=Path, required=True, help=output)
+        return sub
+
+    fit = command(
+        commands.fit, "fit a model and calibrate its threshold", "the model file, an .npz"
+    )
+    label = command(commands.label, "label rows with a model", ".npy, .npz or .parquet")
+    report = command(commands.report, "draw how rows fall under a model", ".png or .pdf")
+    for sub in (label, report):
+        sub.add_argument("model", type=Path, metavar="MODEL")
+        sub.add_argument("--embedded", action="store_true", help="the rows are already projected")
+        sub.add_argument(
+            "--on-invalid",
+            choices=["raise", "ood"],
+            default="raise",
+            help="stop at a row with NaN or infinity (default), or label it -1",
+        )
+    for sub in (fit, label, report):
+        sub.add_argument("rows", type=Path, nargs="+", metavar="ROWS", help=ROWS_HELP)
+        sub.add_argument("--key", help="the array, the list column, or numeric columns A,B,...")
+
+    fit.add_argument("--clusters", type=int, required=True, metavar="K")
+    fit.add_argument(
+        "--pca", type=_policy, metavar="auto|N", help="project on principal axes first"
+    )
+    fit.add_argument(
+        "--coverage",
+        type=float,
+        default=0.99,
+        metavar="C",
+        help="share of fresh rows to keep (0.99)",
+    )
+    fit.add_argument("--metric", choices=["euclidean", "cosine"], default="euclidean")
+    fit.add_argument("--sample", type=int, metavar="N", help="fit on N rows drawn uniformly")
+    fit.add_argument("--seed", type=int, default=0, metavar="S", help="(0)")
+    label.add_argument(
+        "--diagnostics",
+        action=argparse.BooleanOptionalAction,
+        help="write q_margin and gap; on for .npz and .parquet",
+    )
+    label.add_argument(
+        "--id-column", metavar="NAME", help="carry this Parquet column into the output"
+    )
+
+    convert = command(
+        commands.convert_judge, "turn a pickled Atom-HiFi judge into a model", "the model file"
+    )
+    convert.add_argument("judge", type=Path, metavar="JUDGE")
+    convert.add_argument(
+        "--sha256", required=True, help="the file's hash, from a source that you trust"
+    )
+    convert.add_argument("--element", required=True)
+    convert.add_argument("--n-groups", type=int, metavar="N", help="the number of groups to expect")
+    convert.add_argument(
+        "--embed-op-sha256", metavar="SHA256", help="the operator's hash to expect"
+    )
+
+    info = command(commands.info, "describe a model, or this installation")
+    info.add_argument("model", type=Path, nargs="?", metavar="MODEL")
+    return parser
+
+
+def _for_json(value: Any) -> Any:
+    """JSON has no infinity, so it is written as null."""
+    if isinstance(value, dict):
+        return {name: _for_json(item) for name, item in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _printable(text: str) -> str:
+    """On one line, and without the control codes that a name inside a file could hold."""
+    return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in text)
+
+
+def _show(facts: dict[str, Any]) -> None:
+    for name, value in {
+        **facts,
+        **{k: v for k, v in facts.get("notes", {}).items() if k not in facts},
+    }.items():
+        if value is not None and not isinstance(value, dict | list):
+            style = ".2%" if name == "ood_share" else {int: ",", float: ".6g"}.get(type(value), "")
+            print(_printable(f"{name:<17} {value:{style}}"))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    if argv is None and threading.current_thread() is threading.main_thread():
+        signal.signal(
+            signal.SIGTERM, signal.default_int_handler
+        )  # a job's time limit cleans up too
+    try:
+        facts = args.run(args)
+    except KeyboardInterrupt:
+        print("centroidal: interrupted", file=sys.stderr)
+        return 130
+    except (ValueError, TypeError, OSError, ImportError, OverflowError, MemoryError) as error:
+        print(_printable(f"centroidal: error: {error}"), file=sys.stderr)
+        return 1
+    if args.json:
+        print(json.dumps(_for_json(facts)))
+    else:
+        _show(facts)
+    return 0

@@ -1,0 +1,300 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+from support import assert_same, blobs, soap
+
+from centroidal import Labeller, PCAPolicy, file_sha256, summarize
+from centroidal._cli.main import main
+
+h5py, zarr, arrow, parquet, tensors = map(
+    pytest.importorskip, ["h5py", "zarr", "pyarrow", "pyarrow.parquet", "safetensors.numpy"]
+)
+
+ROWS, CENTERS = blobs(900, 6, 5, dtype=np.float32)
+EXPECTED = oracle.label(ROWS, CENTERS, 1.0)
+
+
+def save_hdf5(path, rows):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("run/rows", data=rows, chunks=(70, 2), compression="gzip")
+        file["run/time"] = np.arange(3)
+
+
+def columns(rows):
+    return {f"x{j}": column for j, column in enumerate(rows.T)}
+
+
+SAVERS = {
+    "a.npy": np.save,
+    "swapped.npy": lambda path, rows: np.save(path, np.asfortranarray(rows.astype(">f8"))),
+    "a.npz": lambda path, rows: np.savez_compressed(path, rows=rows, ids=np.arange(3)),
+    "fortran.npz": lambda path, rows: np.savez(path, np.asfortranarray(rows)),
+    "a.H5": save_hdf5,
+    "a.zarr": lambda path, rows: zarr.create_array(path, data=rows, chunks=(70, 6)),
+    "group": lambda path, rows: zarr.open_group(path, zarr_format=2).create_array(
+        "deep/rows", data=rows
+    ),
+    "a.safetensors": lambda path, rows: tensors.save_file({"rows": rows}, path),
+    "lists.parquet": lambda path, rows: parquet.write_table(
+        arrow.table({"id": np.arange(len(rows)), "embedding": list(rows)}), path, row_group_size=200
+    ),
+    "columns.parquet": lambda path, rows: parquet.write_table(
+        arrow.table({"name": ["a"] * len(rows), **columns(rows)}), path
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("centroidal._cli.tables.BATCH_ROWS", 256)
+    Labeller(CENTERS, 1.0).save("model.npz")
+    np.save("rows.npy", ROWS)
+
+
+@pytest.fixture
+def run(capsys):
+    def succeed(line, *more):
+        status = main([*line.split(), *more, "--json"])
+        output = capsys.readouterr()
+        assert status == 0, output.err
+        return json.loads(output.out)
+
+    return succeed
+
+
+@pytest.fixture
+def fails(capsys):
+    def error_of(line):
+        before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+        assert main(line.split()) == 1
+        assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+        (message,) = capsys.readouterr().err.splitlines()
+        return message
+
+    return error_of
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_every_format_gives_the_same_labels_and_fit(run, name):
+    SAVERS[name](name, ROWS)
+    facts = run(f"label model.npz {name} -o out.npz")
+    assert (facts["rows"], facts["ood"]) == (900, (EXPECTED[0] == -1).sum())
+    assert_same(np.load("out.npz").values(), EXPECTED)
+    for sample in (None, 300):
+        expected = Labeller.fit(ROWS, 5, sample=sample, random_state=4).identity
+        line = f"fit {name} -o fitted --clusters 5 --seed 4" + " --sample 300" * bool(sample)
+        assert run(line)["identity"] == expected
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_bad_rows_and_damaged_files_are_named(run, fails, name):
+    holed = ROWS.copy()
+    holed[700, 2] = np.nan
+    SAVERS[name](name, holed)
+    Path("out.npy").write_text("an earlier output")
+    assert f"{name}: row 700 holds NaN" in fails(f"label model.npz rows.npy {name} -o out.npy")
+    assert f"{name}: row 700 holds NaN" in fails(f"fit rows.npy {name} -o out.npy --clusters 3")
+    run(f"label model.npz {name} -o out.npy --on-invalid ood")
+    assert_same([np.load("out.npy")], [np.where(np.arange(900) == 700, -1, EXPECTED[0])])
+    victim = max(
+        (p for p in [Path(name), *Path(name).glob("**/*")] if p.is_file()), key=os.path.getsize
+    )
+    os.truncate(victim, victim.stat().st_size // 2)
+    assert f"{name} cannot be read" in fails(f"label model.npz {name} -o out.npy")
+
+
+def test_bfloat16(run):
+    rows = ROWS.astype(pytest.importorskip("ml_dtypes").bfloat16)
+    tensors.save_file({"rows": rows.reshape(9, 100, 6)}, "a.safetensors")
+    run("label model.npz a.safetensors -o out.npy")
+    assert_same([np.load("out.npy")], [oracle.label(rows, CENTERS, 1.0)[0].reshape(9, 100)])
+
+
+def test_a_folder_is_read_in_natural_order(run):
+    Path("shards/more").mkdir(parents=True)
+    frames = ROWS.reshape(30, 30, 6)
+    for name, part in {
+        "more/9": frames[:4],
+        "s2": frames[4:11],
+        "s3": frames[:0],
+        "s10": frames[11:],
+    }.items():
+        np.save(f"shards/{name}.npy", part)
+    Path("shards/._s2.npy").write_text("macOS metadata")
+    Labeller(CENTERS).save("shards/model.npz")
+    run("label model.npz shards -o out.npy")
+    assert_same([np.load("out.npy")], [EXPECTED[0].reshape(30, 30)])
+    fitted = run("fit shards -o fitted --clusters 4 --pca 3 --metric cosine --coverage 0.9")
+    expected = Labeller.fit(
+        ROWS, 4, pca=PCAPolicy.fixed(3), metric="cosine", coverage=0.9, random_state=0
+    )
+    assert fitted["lambda_open"] == pytest.approx(expected.lambda_open)
+    assert run("info fitted") == fitted
+
+
+def test_parquet_output_carries_source_row_and_id(run):
+    for name, part in [("a", slice(0, 500)), ("b", slice(500, 900))]:
+        ids = [f"doc{i}" for i in range(900)][part]
+        parquet.write_table(arrow.table({"doc": ids, "v": list(ROWS[part])}), f"{name}.parquet")
+    run("label model.npz a.parquet b.parquet -o out.parquet --id-column doc --diagnostics")
+    table = parquet.read_table("out.parquet")
+    assert_same([table[name] for name in ("label", "q_margin", "gap")], EXPECTED)
+    assert [table[name][777].as_py() for name in ("source", "row", "doc")] == [
+        "b.parquet",
+        277,
+        "doc777",
+    ]
+
+
+def test_columns_are_matched_by_name(run, fails):
+    frame = pytest.importorskip("pandas").DataFrame(columns(ROWS), index=np.arange(900) ** 2)
+    frame.to_parquet("a.parquet")
+    frame[frame.columns[::-1]].assign(step=1).to_parquet("b.parquet")
+    frame.rename(columns={"x0": "y"}).to_parquet("c.parquet")
+    run("fit a.parquet -o fitted --clusters 5")
+    run("label fitted b.parquet -o out.npy")
+    assert_same([np.load("out.npy")], [Labeller.load("fitted").label(ROWS)])
+    assert "lacks the columns x0" in fails("label fitted c.parquet -o out.npy")
+    assert "may be ids" in fails("label model.npz b.parquet -o out.npy")
+    run("label model.npz b.parquet -o out.npy --key x0,x1,x2,x3,x4,x5")
+    assert_same([np.load("out.npy")], EXPECTED[:1])
+
+
+def test_refusals(run, fails, monkeypatch):
+    np.savez("two.npz", early=ROWS[:5], late=ROWS)
+    np.save("narrow.npy", ROWS[:, :4])
+    np.save("objects.npy", np.array([[None]]))
+    parquet.write_table(arrow.table({"v": [*ROWS[:300].tolist(), [1.0]]}), "ragged.parquet")
+    Path("rows.csv").write_text("1,2")
+    Path("link.npy").symlink_to("rows.npy")
+    Labeller(CENTERS[:, :4], embed_op=np.eye(6, 4)).save("projecting.npz")
+    for line, cause in {
+        "model.npz two.npz -o out.npy": "--key from: early (5, 6), late (900, 6)",
+        "model.npz two.npz -o out.npy --key x": "no array 'x'",
+        "model.npz rows.csv -o out.npy": ".npy, .npz, .h5",
+        "model.npz missing.npy -o out.npy": "missing.npy does not exist",
+        "model.npz objects.npy -o out.npy": "objects.npy cannot be read",
+        "model.npz ragged.parquet -o out.npy": "ragged.parquet: row 300 has 1 values",
+        "model.npz rows.npy narrow.npy -o out.npy": "narrow.npy has 4 columns",
+        "projecting.npz narrow.npy -o out.npy": "add --embedded",
+        "model.npz rows.npy -o link.npy": "would overwrite the input rows.npy",
+        "model.npz rows.npy -o model.npz": "would overwrite the input model.npz",
+        "model.npz rows.npy -o out.csv": "must end in",
+        "model.npz rows.npy -o out.npy --diagnostics": "labels alone",
+        "model.npz rows.npy -o no/out.npy": "folder does not exist",
+        "rows.npy model.npz -o out.npy": "cannot be loaded as a centroidal model",
+    }.items():
+        assert cause in fails(f"label {line}")
+    assert run("label model.npz two.npz -o out.npy --key early")["rows"] == 5
+    assert run("label projecting.npz narrow.npy -o out.npy --embedded")["rows"] == 900
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    assert "pip install 'centroidal[files]'" in fails("label model.npz ragged.parquet -o out.npy")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
+@pytest.mark.parametrize("output", ["out.npy", "out.npz", "out.parquet"])
+def test_a_full_disk_leaves_the_earlier_output(run, fails, output):
+    import resource
+
+    run(f"label model.npz rows.npy -o {output}")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        message = fails(f"label model.npz rows.npy -o {output}")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "File too large" in message
+    assert output in message
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a terminal and signals")
+@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_the_earlier_output(interrupt):
+    np.lib.format.open_memmap("long.npy", "w+", np.float32, (2 * 10**9, 6))  # a sparse file
+    Path("out.npy").write_text("earlier")
+    before, (screen, terminal) = set(os.listdir()), os.openpty()
+    pytest.importorskip("termios").tcsetwinsize(terminal, (24, 80))
+    command = [
+        sys.executable,
+        "-m",
+        "centroidal",
+        "label",
+        "model.npz",
+        "long.npy",
+        "-o",
+        "out.npy",
+    ]
+    # A background job ignores SIGINT and its children inherit that; a handler is not inherited.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(command, stderr=terminal) as process:
+        os.close(terminal)
+        shown = b""
+        while b"M/2.00G" not in shown:  # the progress bar
+            shown += os.read(screen, 1000)
+        process.send_signal(interrupt)
+    os.close(screen)
+    assert process.returncode == 130
+    assert (set(os.listdir()), Path("out.npy").read_text()) == (before, "earlier")
+
+
+@pytest.mark.parametrize(("output", "magic"), [("report.png", b"\x89PNG"), ("report.pdf", b"%PDF")])
+def test_report(run, output, magic):
+    frames, name = soap(), r"$\frac{ hot$.npy"  # not to be read as mathematics
+    np.save("cold.npy", frames[:12])
+    np.save(name, frames)
+    run("fit cold.npy -o fitted --clusters 16 --pca 8")
+    facts = run(f"report -o {output} fitted", name)
+    labels, margins, _ = Labeller.load("fitted").label(frames, diagnostics=True)
+    assert facts["ood"] == (labels == -1).sum()
+    assert facts["most_novel"][0] == {"source": name, "row": margins.argmax()}
+    assert Path(output).read_bytes().startswith(magic)
+
+
+def test_convert_judge(run, fails, judge_file):
+    line = "convert-judge judge.pkl -o converted --element Cu --sha256"
+    assert "has sha256" in fails(f"{line} 00")
+    facts = run(f"{line} {file_sha256(judge_file)} --n-groups 4")
+    assert (facts["offset"], facts["input_columns"], facts["notes"]["element"]) == (10, 6, "Cu")
+    assert Labeller.load("converted").local_of_old.tolist() == [2, 0, 3, 1]
+
+
+def test_plain_summaries(capsys):
+    Labeller(CENTERS, notes={"by": "\x1b[2J"}).save("open.npz")
+    assert main(["info"]) == main(["info", "open.npz"]) == 0
+    shown = capsys.readouterr().out
+    assert all(word in shown for word in ("backend", "inf", r"\x1b[2J"))
+
+
+@pytest.mark.parametrize("shape", [(900,), (30, 30)])
+def test_summarize(monkeypatch, shape):
+    monkeypatch.setattr("centroidal._labelling.summary.BLOCK", 101)
+    monkeypatch.setattr("centroidal._labelling.summary.IN_MEMORY", 500)
+    labels, margins, gaps = (part.copy() for part in EXPECTED)
+    labels[5], margins[5], gaps[5] = -1, np.nan, np.nan
+    summary = summarize(*(part.reshape(shape) for part in (labels, margins, gaps)), top=3)
+    assert summary.counts == dict(enumerate(np.bincount(labels[labels >= 0])))
+    assert (summary.n_invalid, summary.ood_share) == (1, (labels == -1).mean())
+    for found, values in [(summary.margin_quantiles, margins), (summary.gap_quantiles, gaps)]:
+        np.testing.assert_allclose(list(found.values()), np.nanquantile(values, list(found)))
+    for found, keys in [(summary.most_novel, -margins), (summary.most_ambiguous, gaps)]:
+        assert [keys.reshape(shape)[position] for position in found] == sorted(keys[keys == keys])[
+            :3
+        ]
+    if len(shape) == 2:
+        assert_same([summary.ood_share_per_frame], [(labels.reshape(shape) == -1).mean(axis=1)])
+    assert len(summary.plot().axes) == 4
+
+
+@pytest.mark.parametrize("count", [0, 1, 5])
+def test_summarize_one_centre_and_no_threshold(count):
+    summary = summarize(*Labeller(CENTERS[:1]).label(ROWS[:count], diagnostics=True))
+    assert set(summary.gap_quantiles.values()) <= {np.inf}
+    assert summary.plot().get_suptitle().startswith(f"{count} rows")

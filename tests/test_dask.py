@@ -1,0 +1,163 @@
+import os
+import pickle
+import time
+
+import numpy as np
+import pytest
+from support import assert_same, blobs
+
+import centroidal
+from centroidal import Labeller, PCAPolicy
+
+da, dask, distributed = map(pytest.importorskip, ["dask.array", "dask", "distributed"])
+
+ROWS, CENTERS = blobs(3000, 6, 7, spread=0.8)
+INDICES = np.full((7, 6), 0.2)
+AWKWARD = da.from_array(ROWS, ((0, 1, 1200, 0, 799, 1000), (2, 4)))
+UNEVEN = da.from_array(ROWS, ((0, 1, 1200, 0, 799, 1000), 6))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with (
+        distributed.LocalCluster(**options) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(cluster):
+    with dask.config.set(scheduler=cluster), cluster.as_current():
+        yield cluster
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        AWKWARD,
+        UNEVEN,
+        da.from_array(ROWS.reshape(30, 100, 6), (7, 60, 5)),
+        UNEVEN[UNEVEN[:, 0] > 0],
+    ],
+    ids=["column-split", "uneven", "frames", "unknown sizes"],
+)
+def test_lazy_results_have_the_in_memory_bits(client, rows):
+    model = Labeller(
+        CENTERS[:, :3], 1.0, offset=40_000, embed_op=np.eye(6, 3) + 0.1, normalize=True
+    )
+    for call in [
+        lambda X: [centroidal.label_rows(X, CENTERS, 4.0)],
+        lambda X: model.label(X, diagnostics=True),
+        lambda X: centroidal.nearest(X, CENTERS, 3),
+        lambda X: centroidal.assign_expectile(X, CENTERS, INDICES, diagnostics=True),
+        lambda X: [centroidal.pca_operator(ROWS, PCAPolicy.fixed(2)).project(X)],
+    ]:
+        lazy, expected = call(rows), call(rows.compute())
+        assert [(type(a), a.dtype) for a in lazy] == [(da.Array, a.dtype) for a in expected]
+        assert_same(dask.compute(*lazy), expected)
+
+
+def test_diagnostics_share_one_pass_and_one_prepared_model(monkeypatch):
+    from centroidal._labelling import labeller
+
+    calls, real = [], labeller.Labeller._search
+    monkeypatch.setattr(labeller.Labeller, "_label_few", lambda *_: None)
+    monkeypatch.setattr(
+        labeller.Labeller, "_search", lambda self: calls.append(real(self)) or calls[-1]
+    )
+    lazy = centroidal.label_rows(da.from_array(ROWS, (500, 6)), CENTERS, diagnostics=True)
+    assert not calls
+    dask.compute(*lazy, scheduler="sync")
+    assert (len(calls), len(set(map(id, calls)))) == (6, 1)
+
+
+def test_the_graph_holds_the_model_once():
+    centers = np.random.default_rng(0).random((5000, 6))
+    graph = centroidal.label_rows(da.zeros((3000, 6), chunks=(100, 6)), centers).__dask_graph__()
+    assert sum(len(pickle.dumps(task)) > centers.nbytes for task in dict(graph).values()) == 1
+
+
+def test_errors_name_the_row_in_the_whole_array(client):
+    holed = da.from_array(np.where(np.arange(3000)[:, None] == 2345, np.nan, ROWS), (500, 6))
+    for call in (
+        lambda: centroidal.label_rows(holed, CENTERS).compute(),
+        lambda: centroidal.kmeans(holed, 3),
+    ):
+        with pytest.raises(ValueError, match="row 2345 holds NaN"):
+            call()
+    with pytest.raises(ValueError, match="5 columns"):
+        centroidal.label_rows(holed[:, :5], CENTERS)
+
+
+@pytest.mark.parametrize("fit", [centroidal.kmeans, centroidal.expectile_clustering])
+@pytest.mark.parametrize("init", ["k-means++", "random", "far"])
+def test_fits_match_those_in_memory(client, fit, init):
+    options = {
+        "init": CENTERS[:4] + 1e3 if init == "far" else init,
+        "max_iter": 3,
+        "tol": 0,
+        "random_state": 0,
+    }
+    options["sample_weight"] = np.arange(3000) % 3
+    found, expected = (
+        fit(AWKWARD if init == "far" else UNEVEN, 4, **options),
+        fit(ROWS, 4, **options),
+    )
+    assert isinstance(found.assignments, da.Array)
+    assert_same([found.assignments.compute()], [expected.assignments])
+    np.testing.assert_allclose(found.centers, expected.centers, atol=1e-10)
+    assert found.objective == pytest.approx(expected.objective)
+
+
+def test_other_passes_match_those_in_memory(client):
+    found, expected = (centroidal.pca_operator(X, PCAPolicy.fixed(3)) for X in (AWKWARD, ROWS))
+    np.testing.assert_allclose(np.abs(found.embed_op), np.abs(expected.embed_op))
+    update, labels = (
+        centroidal.BestResponseIndexStrategy().update,
+        centroidal.label_rows(UNEVEN, CENTERS, 6.0),
+    )
+    args = (CENTERS, INDICES, 0.5)
+    np.testing.assert_allclose(
+        update(AWKWARD, labels, *args), update(ROWS, labels.compute(), *args)
+    )
+    frames = da.from_array(ROWS.reshape(30, 100, 6), (7, 60, 6))
+    for options in ({"pca": PCAPolicy.fixed(3)}, {"sample": 500}):
+        found, expected = (Labeller.fit(X, 3, random_state=0, **options) for X in (frames, ROWS))
+        assert found.lambda_open == pytest.approx(expected.lambda_open)
+    assert found.calibrate(AWKWARD).lambda_open == found.calibrate(ROWS).lambda_open
+
+
+def test_rows_never_gather_on_the_client(monkeypatch):
+    sizes, real = [], dask.compute
+
+    def measured(*args):
+        results = real(*args)
+        sizes.append(len(pickle.dumps(results)))
+        return results
+
+    monkeypatch.setattr(dask, "compute", measured)
+    centroidal.kmeans(
+        da.random.default_rng(0).random((200_000, 6), chunks=(50_000, 6)), 8, max_iter=3
+    )
+    assert 0 < max(sizes) < 10_000
+
+
+def test_a_worker_ends_mid_job(client, tmp_path):
+    def load(chunk, block_id=None):
+        if block_id[0] == 7 and not (tmp_path / "ended").exists():
+            (tmp_path / "ended").touch()
+            os._exit(1)
+        time.sleep(0.01)
+        return chunk
+
+    rows = da.from_array(ROWS, (200, 6)).map_blocks(load, meta=ROWS[:0])
+    found = dask.compute(*centroidal.label_rows(rows, CENTERS, 4.0, diagnostics=True))
+    assert (tmp_path / "ended").exists()
+    assert_same(found, centroidal.label_rows(ROWS, CENTERS, 4.0, diagnostics=True))

@@ -1,0 +1,162 @@
+import inspect
+import pickle
+
+import numpy as np
+import pytest
+
+pytest.importorskip("sklearn")
+
+from scipy.cluster.vq import vq
+from sklearn import cluster, datasets, metrics
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import assert_same, blobs
+
+import centroidal
+import centroidal.sklearn as ours
+
+ROWS, CENTERS = blobs(1000, 6, 4)
+ESTIMATORS = [
+    ours.KMeans(),
+    ours.GeometricExpectileClustering(),
+    ours.OpenSetNearestCentroid(),
+    ours.PolicyPCA(),
+]
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, ours.KMeans | ours.GeometricExpectileClustering):
+        reason = "seeding draws other rows once they are shuffled, as in scikit-learn's own KMeans"
+        return {"check_sample_weight_equivalence_on_dense_data": reason}
+    return {}
+
+
+@pytest.mark.filterwarnings("ignore:.*too few for coverage", "ignore:Number of distinct")
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_kmeans_has_the_same_parameters():
+    assert ours.KMeans().get_params() == cluster.KMeans().get_params()
+    for name in ("pairwise_distances_argmin", "pairwise_distances_argmin_min"):
+        found, expected = (
+            inspect.signature(getattr(m, name)).parameters.values() for m in (ours, metrics)
+        )
+        assert [(p.name, p.default) for p in found] == [(p.name, p.default) for p in expected]
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits", "diabetes"])
+@pytest.mark.parametrize("tol", [0, 1e-4, 1e-2])
+def test_kmeans_matches_scikit_learn_from_the_same_start(name, tol):
+    X, rng = getattr(datasets, f"load_{name}")().data, np.random.default_rng(0)
+    start = X[rng.choice(len(X), 6, replace=False)] + 1e-3 * X.std(axis=0) * rng.random(
+        (6, X.shape[1])
+    )
+    weights = None if tol else rng.uniform(0.5, 2, len(X))
+    found, expected = (
+        cls(6, init=start, tol=tol).fit(X, sample_weight=weights)
+        for cls in (ours.KMeans, cluster.KMeans)
+    )
+    assert_same(
+        [found.labels_, found.n_iter_, found.predict(X)],
+        [expected.labels_, expected.n_iter_, expected.predict(X)],
+    )
+    np.testing.assert_allclose(found.cluster_centers_, expected.cluster_centers_, atol=1e-9)
+    np.testing.assert_allclose(found.transform(X), expected.transform(X), atol=1e-6)
+    assert (found.inertia_, found.score(X, None, weights)) == pytest.approx(
+        (expected.inertia_, expected.score(X, None, weights))
+    )
+    assert (found.labels_.dtype, found.predict(X).dtype) == (np.int32, np.int32)
+
+
+def test_callable_init_float32_and_sparse():
+    calls = []
+
+    def init(X, n_clusters, random_state):
+        calls.append(n_clusters)
+        return X[random_state.choice(len(X), n_clusters)]
+
+    rows = np.float32(ROWS * 1e-3 + 50)
+    model = ours.KMeans(4, init=init, random_state=0).fit(rows)
+    assert (calls, model.cluster_centers_.dtype) == ([4] * 10, np.float32)
+    assert_same([model.labels_], [model.predict(rows)])
+    with pytest.raises(TypeError, match="Sparse data"):
+        model.fit(pytest.importorskip("scipy.sparse").csr_array(ROWS))
+
+
+@pytest.mark.parametrize("last", ESTIMATORS[:3], ids=type)
+def test_pipelines_search_and_pickle(last):
+    frame = pytest.importorskip("pandas").DataFrame(ROWS, columns=list("abcdef"))
+    truth, last = centroidal.label_rows(ROWS, CENTERS), clone(last).set_params(random_state=0)
+    pipeline = make_pipeline(ours.PolicyPCA(4), last).set_output(transform="pandas")
+    grid = {f"{pipeline.steps[1][0]}__n_clusters": [2, 4]}
+    search = GridSearchCV(pipeline, grid, scoring="adjusted_rand_score", n_jobs=2, cv=2).fit(
+        frame, truth
+    )
+    assert list(search.best_params_.values()) == [4]
+    restored = pickle.loads(pickle.dumps(search.best_estimator_))
+    assert_same([restored.predict(frame)], [search.predict(frame)])
+    assert list(restored[0].transform(frame)) == [f"policypca{j}" for j in range(4)]
+
+
+def test_open_set_with_classes():
+    rows = blobs(6000, 6, 4)[0]
+    names = np.array(list("abcd"))[centroidal.label_rows(rows, CENTERS)]
+    model = ours.OpenSetNearestCentroid(coverage=0.9, random_state=0).fit(rows[:3000], names[:3000])
+    np.testing.assert_allclose(model.cluster_centers_, CENTERS, atol=0.06)
+    found = model.predict(rows[3000:])
+    assert_same([found == -1], [model.decision_function(rows[3000:]) < 0])
+    assert (found == names[3000:]).mean() == pytest.approx(0.9, abs=0.04)
+    assert (model.calibrate(rows[3000:], 0.5).predict(rows[3000:]) == -1).sum() == 1499
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"axis": 0}, {"metric": "sqeuclidean"}, {"metric_kwargs": {"squared": True}}]
+)
+def test_argmin_functions(options):
+    found, expected = (
+        m.pairwise_distances_argmin_min(ROWS, CENTERS, **options) for m in (ours, metrics)
+    )
+    assert_same(
+        [found[0], ours.pairwise_distances_argmin(ROWS, CENTERS, **options)], [expected[0]] * 2
+    )
+    np.testing.assert_allclose(found[1], expected[1])
+    with pytest.raises(ValueError, match="metric must be"):
+        ours.pairwise_distances_argmin(ROWS, CENTERS, metric="cosine")
+
+
+@pytest.mark.parametrize("dtypes", ["f4 f4", "f4 f8", "f8 f4", "i8 i8", "u1 f4", "i2 f4", "u1 u1"])
+@pytest.mark.parametrize("columns", [slice(None), 0])
+def test_vq(dtypes, columns):
+    obs, book = (
+        np.abs(50 * a[:, columns]).astype(t)
+        for a, t in zip((ROWS, CENTERS), dtypes.split(), strict=True)
+    )
+    found, expected = centroidal.vq(obs, book), vq(obs, book)
+    assert [(a.shape, a.dtype) for a in found] == [(a.shape, a.dtype) for a in expected]
+    assert_same(found[:1], expected[:1])
+    np.testing.assert_allclose(found[1], expected[1], rtol=1e-3)
+
+
+def test_from_estimator():
+    for cls in (cluster.KMeans, cluster.MiniBatchKMeans, ours.KMeans):
+        model = cls(4, random_state=0)
+        with pytest.raises(ValueError, match="fitted first"):
+            centroidal.Labeller.from_estimator(model)
+        assert_same(
+            [centroidal.Labeller.from_estimator(model.fit(ROWS)).label(ROWS)], [model.predict(ROWS)]
+        )
+    with pytest.raises(TypeError, match="assign_expectile"):
+        centroidal.Labeller.from_estimator(ours.GeometricExpectileClustering(2).fit(ROWS))
+
+
+@pytest.mark.parametrize("spherical", [False, True])
+def test_from_faiss(spherical):
+    model = pytest.importorskip("faiss").Kmeans(6, 4, spherical=spherical)
+    model.train(ROWS)
+    labeller = centroidal.Labeller.from_estimator(model)
+    assert labeller.normalize == spherical
+    assert_same([labeller.label(ROWS)], [model.assign(ROWS)[1]])
