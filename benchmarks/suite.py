@@ -2,6 +2,8 @@
 
 import contextlib
 
+import numpy as np
+
 import centroidal
 
 from . import jobs
@@ -29,8 +31,6 @@ class Memory:
     params, param_names = ([1, 10], ["float32", "int64"]), ("millions of rows", "dtype")
 
     def peakmem_labels(self, millions, dtype):
-        import numpy as np
-
         rows, centers = jobs.arrays(1000)
         centroidal.label_rows(
             np.broadcast_to(rows.astype(dtype), (1000 * millions, *rows.shape)), centers
@@ -65,5 +65,6 @@ class FirstCall:
             "import numpy, os, tempfile; rows = numpy.random.default_rng(0).random((100_000, 21))\n"
         )
         if cache == "empty":
-            setup += "folder = tempfile.TemporaryDirectory(); os.environ['NUMBA_CACHE_DIR'] = folder.name"
+            setup += "folder = tempfile.TemporaryDirectory()\n"
+            setup += "os.environ['NUMBA_CACHE_DIR'] = folder.name"
         return "import centroidal; centroidal.label_rows(rows, rows[:64])", setup

@@ -38,7 +38,7 @@ def table():
             name = case._replace(count=len(rows))
             assert np.array_equal(model.label(lazy).compute(), model.label(rows))
             calls = {
-                "ours, Dask": lambda m=model, x=lazy: m.label(x).compute(),
+                "ours, Dask": lambda m=model, x=lazy: wait(m.label(x).persist()),
                 "ours": partial(model.label, rows),
             }
             on_dask, in_memory = race(calls, rounds=4).values()

@@ -93,7 +93,7 @@ def table():
                 reading = min(burst(read, 0), burst(read, 0)) if read else 0
                 assert np.array_equal(np.load(out), labeller.label(rows))
                 yield cells(
-                    f"{copies / 10:g} GB {suffix}, {case.source} by {case.width}, K={case.clusters:,}",
+                    f"{copies / 10:g} GB {suffix}, {case._replace(count=len(rows))}",
                     *map(duration, (command, start)),
                     *(duration(reading) if read else "", duration(labelling)),
                     f"{command / (start + reading + labelling):.2f}",

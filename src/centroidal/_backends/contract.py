@@ -31,6 +31,11 @@ class Question(NamedTuple):
     codes: Array  # int64, (K + 1,)
 
 
+def winners_question(count: int) -> Question:
+    """Asks for the nearest centre's own index."""
+    return Question(LABELS, 1, np.inf, np.arange(count + 1, dtype=np.int64))
+
+
 class Answers(NamedTuple):
     """Flat output arrays; `UNUSED` where the question has no such answer."""
 
@@ -90,6 +95,13 @@ class Search(Protocol):
         """
 
 
+class Revisited(Protocol):
+    """One small block that a fit searches again and again, from one thread."""
+
+    def assign(self, centers: Array, winners: Array) -> int:
+        """Write each row's nearest float64 centre. Return the first invalid row, or -1."""
+
+
 class Projection(Protocol):
     def apply(self, block: Array, out: Array) -> None:
         """`block @ matrix`, accumulated in float64."""
@@ -120,6 +132,9 @@ class Backend(Protocol):
 
     def TiltedSearch(self, centers: Array, indices: Array) -> _Search:
         """A search by expectile loss, for NEIGHBOURS questions. Both arrays are float64."""
+
+    def Revisited(self, block: Array, count: int) -> Revisited:
+        """For searches among `count` centres."""
 
     def Projection(self, matrix: Array, in_order: bool) -> Projection:
         """With `in_order`, rounded products are added from the first column to the last."""

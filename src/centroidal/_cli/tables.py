@@ -57,7 +57,8 @@ class Table:
                 yield from self.stream(size)
             elif self.open:
                 rows = Rows(self.open(), str(self.path))
-                size = rows.whole_chunks(size)
+                # A view of a mapped file takes no heap, and long batches keep the threads busy.
+                size = min(16 * size, BATCH_ROWS) if rows.in_place else rows.whole_chunks(size)
                 for start in range(0, rows.count, size):
                     yield rows.block(start, min(start + size, rows.count)), None
 

@@ -1,11 +1,10 @@
 """The assignment pass of a fit: exact, whatever it skips through bounds from the pass before."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends.contract import LABELS, UNUSED, Answers, Array, Question
+from .._backends.contract import LABELS, UNUSED, Answers, Array, Question, winners_question
 from .._rows.asking import ask, neighbours_question, search_for
 from .._rows.parts import Part
 from .._rows.rows import Rows
@@ -15,6 +14,7 @@ from .._runtime.settings import active_backend
 
 # Distances are widened by these, far past their rounding and underflow, before they prove anything.
 SLACK, TINY, HUGE = 1e-9, 1e-150, 1e150
+REVISITED_WORK = 4e7  # rows x centres x columns up to which threads and plans gain little
 
 
 class Step(NamedTuple):
@@ -112,11 +112,6 @@ class _Bounds:
         return new, int(left[invalid]) if invalid >= 0 else -1
 
 
-@functools.lru_cache(1)
-def _labels_question(count: int) -> Question:
-    return Question(LABELS, 1, np.inf, np.arange(count + 1, dtype=np.int64))
-
-
 def _pick(block: Array, rows: Array) -> Array:
     return block if len(rows) == len(block) else block.take(rows, axis=0)
 
@@ -127,11 +122,30 @@ def assign(part: Part, step: Step) -> tuple[Array, int]:
     if "assignments" not in part.state:
         part.state["assignments"] = np.full(rows.count, -1, np.int32)
     assignments, sums, moved = part.state["assignments"], np.zeros((count, rows.width + 5)), 0
+
+    def tally(found: tuple[slice, Array, Array]) -> None:
+        # Called in row order on one set of sums, so the blocks' sizes leave no mark on the bits.
+        nonlocal moved
+        span, block, new = found
+        old = np.full(len(new), -1, np.int32) if step.afresh else assignments[span]
+        moved += backend.tally(block, old, new, part.weights[span], sums)
+        assignments[span] = new
+
+    small = rows.in_place and rows.count * (count + 16) * (rows.width + 8) < REVISITED_WORK
+    if small and step.indices is None and not step.bounded:
+        if "revisited" not in part.cache:
+            part.cache["revisited"] = backend.Revisited(rows.source, count)
+        new = np.empty(rows.count, np.int32)
+        if (invalid := part.cache["revisited"].assign(step.centers, new)) >= 0:
+            raise rows.invalid(invalid)
+        tally((slice(None), rows.source, new))
+        return sums, moved
+
     bounds = _Bounds(part, step) if step.bounded else None
     if bounds:
         finder = bounds.everywhere
     elif step.indices is None:
-        finder = _Finder(rows, step.centers, None, _labels_question(count))
+        finder = _Finder(rows, step.centers, None, winners_question(count))
     else:
         finder = _Finder(rows, step.centers, step.indices, neighbours_question(1))
 
@@ -143,14 +157,6 @@ def assign(part: Part, step: Step) -> tuple[Array, int]:
         if invalid >= 0:
             raise rows.invalid(start + invalid)
         return span, block, new
-
-    def tally(found: tuple[slice, Array, Array]) -> None:
-        # Called in row order on one set of sums, so the blocks' sizes leave no mark on the bits.
-        nonlocal moved
-        span, block, new = found
-        old = np.full(len(new), -1, np.int32) if step.afresh else assignments[span]
-        moved += backend.tally(block, old, new, part.weights[span], sums)
-        assignments[span] = new
 
     with serial_blas():
         map_ranges(search, rows.count, finder.block_size, tally)

@@ -39,7 +39,7 @@ class HilbertGeometry(ABC):
 
 class EuclideanGeometry(HilbertGeometry):
     def inner(self, a: Any, b: Any) -> Any:
-        return np.multiply(a, b, dtype=np.float64).sum(axis=-1)
+        return np.vecdot(a, b, dtype=np.float64)
 
 
 class WeightedEuclideanGeometry(HilbertGeometry):
@@ -52,7 +52,7 @@ class WeightedEuclideanGeometry(HilbertGeometry):
 
     def inner(self, a: Any, b: Any) -> Any:
         _check_widths(len(self.weights), a, b)
-        return (self.weights * a * b).sum(axis=-1)
+        return np.vecdot(self.weights * a, b)
 
 
 class GramGeometry(HilbertGeometry):
@@ -64,7 +64,7 @@ class GramGeometry(HilbertGeometry):
 
     def inner(self, a: Any, b: Any) -> Any:
         _check_widths(len(self.gram_matrix), a, b)
-        return ((a @ self.gram_matrix) * b).sum(axis=-1)
+        return np.vecdot(a @ self.gram_matrix, b)
 
 
 def _check_widths(width: int, *vectors: Any) -> None:

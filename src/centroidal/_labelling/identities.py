@@ -1,7 +1,6 @@
 """Hashes that pin arrays and files."""
 
 import hashlib
-import json
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,13 +17,17 @@ def array_sha256(a: Any) -> str:
     array = np.asarray(a)
     if array.dtype.hasobject:
         raise TypeError("an object array has no bytes of its own to hash")
-    digest = hashlib.sha256((array.dtype.str + json.dumps(list(array.shape))).encode("ascii"))
-    _feed(digest, np.atleast_1d(array))
+    digest = hashlib.sha256(
+        f"{array.dtype.str}{list(array.shape)}".encode("ascii")
+    )  # as JSON has it
+    _feed(digest, array)
     return digest.hexdigest()
 
 
 def _feed(digest: Any, array: Any) -> None:
-    if array.nbytes <= BLOCK or array.size == 1:
+    if array.flags.c_contiguous and array.dtype.kind in "biufc":
+        digest.update(array)
+    elif array.nbytes <= BLOCK or array.size == 1:
         digest.update(array.tobytes())
     elif len(array) == 1:
         _feed(digest, array[0])

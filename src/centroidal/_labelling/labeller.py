@@ -25,7 +25,7 @@ from .._rows.adapters import adapt
 from .._rows.asking import ask, check_width, checked_centers, neighbours_question
 from .._rows.lazy import is_lazy, map_lazily, whole_rows
 from .._rows.mapped import LinearMap, RowMap, UnitLength, apply_maps, mapped
-from .._rows.rows import InvalidRowError, Rows, finite_matrix, is_block
+from .._rows.rows import InvalidRowError, Rows, as_block, finite_matrix
 from .._runtime.atomic import StrPath
 from .._runtime.settings import active_backend, whole_number
 from . import model_file
@@ -352,8 +352,8 @@ class Labeller:
         question = self._question
         if diagnostics:
             question = Question(DIAGNOSTICS, min(len(self._centers), 2), *question[2:])
-        if out is None and not progress and is_block(rows):
-            answers = self._label_few(rows, projection, question)
+        if out is None and not progress and (block := as_block(rows)) is not None:
+            answers = self._label_few(block, projection, question)
             if answers:
                 return tuple(answers) if diagnostics else answers[0]
         dtypes = (self._dtype, np.float64, np.float64) if diagnostics else (self._dtype,)

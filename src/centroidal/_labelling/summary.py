@@ -77,25 +77,21 @@ class _Distribution:
             self._keys, self.rows = keys[order], rows[order]
 
     def quantiles(self) -> dict[float, float]:
-        """Interpolated as `np.quantile` does."""
-        values, found, done = self._values[: self.size], {}, 0
+        """Interpolated as `np.quantile` does. Sorts the values."""
+        values, found = self._values[: self.size], {}
+        values.sort()
         for level in LEVELS if self.size else ():
             rank, share = divmod(level * (self.size - 1), 1)
-            for position in range(max(int(rank), done), min(int(rank) + 2, self.size)):
-                values[done:].partition(position - done)  # one rank at a time is the vectorised way
-                done = position + 1
             low, high = float(values[int(rank)]), float(values[min(int(rank) + 1, self.size - 1)])
             found[level] = low if low == high or not share else low + (high - low) * share
         return found
 
     def histogram(self, low: float, high: float) -> tuple[Array, Array]:
-        span = (low, high if low < high < math.inf else low + 2)
-        counts = np.zeros(60, np.int64)
-        for start in range(0, self.size, BLOCK):
-            counts += np.histogram(
-                self._values[start : min(start + BLOCK, self.size)].clip(*span), 60, span
-            )[0]
-        return np.linspace(*span, 61), counts
+        """Of the sorted values."""
+        edges = np.linspace(low, high if low < high < math.inf else low + 2, 61)
+        below = self._values[: self.size].searchsorted(edges)
+        below[0], below[-1] = 0, self.size
+        return edges, np.diff(below)
 
 
 def summarize(labels: Any, q_margin: Any, gap: Any, *, top: int = 10) -> Summary:

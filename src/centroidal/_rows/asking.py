@@ -24,7 +24,7 @@ from .._runtime.settings import active_backend
 from .lazy import is_lazy, map_lazily, whole_rows
 from .mapped import RowMap, mapped
 from .outputs import outputs_for
-from .rows import Rows, finite_matrix, is_block
+from .rows import Rows, as_block, finite_matrix
 
 NO_CODES: Array = np.empty(0, np.int64)
 STORED_RESULT_ROWS = 2**17  # per write to a store, where each write has a price of its own
@@ -119,12 +119,13 @@ class Neighbours:
 
     def __call__(self, rows: Any) -> tuple[Any, Any]:
         question, width, dtypes = self.question, self._centers.shape[1], (self._dtype, np.float64)
-        if is_block(rows) and rows.shape[1] == width and not self._maps:
+        block = None if self._maps else as_block(rows)
+        if block is not None and block.shape[1] == width:
             search, shape = self.search(), (len(rows), question.k)
             if len(rows) <= search.quick_rows:
                 winners, values = np.empty(shape, self._dtype), np.empty(shape)
                 if (
-                    search.answer(rows, question, Answers(winners.ravel(), values.ravel(), UNUSED))
+                    search.answer(block, question, Answers(winners.ravel(), values.ravel(), UNUSED))
                     < 0
                 ):
                     return winners, values

@@ -27,6 +27,7 @@ class Part:
     rows: Rows
     first: int  # position of its first row in the data set
     state: dict[str, Array] = field(default_factory=dict)  # one value a row, kept between passes
+    cache: dict[str, Any] = field(default_factory=dict)  # may be lost between passes
 
     @property
     def weights(self) -> Array:
@@ -46,6 +47,7 @@ class Parts:
     def __init__(self, data: Any, name: str) -> None:
         self._rows = Rows(data, name)
         self._state: dict[str, Array] = {}
+        self._cache: dict[str, Any] = {}
         self.source, self.shape = self._rows.source, self._rows.shape
         self.count, self.width = self._rows.count, self._rows.width
         self.firsts = [0]  # of each part
@@ -58,7 +60,7 @@ class Parts:
         keep: bool = True,
     ) -> list[Result]:
         """Each part's result, in order. `keep=False` promises that the pass changes no state."""
-        return [function(Part(mapped(self._rows, maps), 0, self._state), *args)]
+        return [function(Part(mapped(self._rows, maps), 0, self._state, self._cache), *args)]
 
     def give(self, key: str, values: Any, convert: Callable[[Any], Array]) -> None:
         """Hand the parts one value for each row."""

@@ -67,6 +67,16 @@ def is_block(data: Any) -> bool:
     return bool(flags.c_contiguous and flags.aligned)
 
 
+def as_block(data: Any) -> Array | None:
+    """`data` as one block if it is one, or is a 2-D array small enough to convert at once."""
+    if type(data) is not np.ndarray or data.ndim != 2:
+        return None
+    if is_block(data):
+        return data
+    plain = data.dtype.kind in "biuf" and data.itemsize <= 8
+    return data.astype(np.float64, order="C") if plain and data.size <= 2**14 else None
+
+
 class Rows:
     """`(..., d)` data seen as `count` rows of `width` values. `shape` is the leading shape."""
 

@@ -3,6 +3,7 @@
 from . import target
 from .mapping import Projection, normalize
 from .reductions import residual_sums, tally
+from .revisited import Revisited
 from .search import Search, TiltedSearch
 from .workspace import MAX_NEIGHBOURS
 
@@ -13,6 +14,7 @@ USES_BLAS = False
 __all__ = [
     "MAX_NEIGHBOURS",
     "Projection",
+    "Revisited",
     "Search",
     "TiltedSearch",
     "normalize",

@@ -1,11 +1,14 @@
 """Searches that consider every centre: the plain scan, and the screen."""
 
+from typing import Any
+
 from ..contract import LABELS, Answers, Array, Question
 from .exact import scan_lane
-from .jit import Kernel
+from .jit import Kernel, helper
 from .packing import Frame, Panel, pack_tile, word_count
 from .screen import fetch_ahead, forget_keys, screen
 from .settle import certify, close_tile, mark_tame, open_tile, recheck, scan_wild, sifted_depth
+from .simd import load, store
 from .target import STEP, TILE
 from .tilted import Tilts, tilt_keys
 from .workspace import BATCH, BATCH_LINES, SLOTS
@@ -34,6 +37,25 @@ def scan(
     return invalid
 
 
+@helper
+def _exchange(
+    memo: Array, number: int, recall: bool, words: int, lines: Array, work: Any, tile: int
+) -> None:
+    """Copy a packed tile's lines and terms to the memo, or back from it."""
+    for word in range(words):
+        here, there = (tile * words + word) * TILE, (number, word * TILE)
+        if recall:
+            store(lines, here, load(memo, there, TILE))
+        else:
+            store(memo, there, load(lines, here, TILE))
+    for term in range(5):
+        there = (number, (words + term) * TILE)
+        if recall:
+            store(work.terms, (tile, term), load(memo, there, TILE))
+        else:
+            store(memo, there, load(work.terms, (tile, term), TILE))
+
+
 @Kernel
 def search_all(
     rows: Array,
@@ -46,11 +68,14 @@ def search_all(
     answers: Answers,
     size: int,
     budget: tuple[float, float],
+    memo: Array,
+    remembered: bool,
     lines: Array,
     workspace: Array,
 ) -> tuple[int, int]:
     """Screen rows against all centres until the rechecks pass `budget` (a row, and in all).
 
+    Packed tiles are kept in `memo` unless it is empty, or taken from it if `remembered`.
     Returns how many rows were answered, and the first invalid row or the row count.
     """
     work, k, width = workspace[0], question.k, rows.shape[1]
@@ -66,13 +91,16 @@ def search_all(
         for tile in range(tiles):
             members = min(TILE, count - tile * TILE)
             open_tile(rows, None, done + tile * TILE, members, work, tile, k)
-            pack_tile(rows, frame, panel.words, lines, work, tile, fetch)
+            if not remembered:
+                pack_tile(rows, frame, panel.words, lines, work, tile, fetch)
+            if len(memo):
+                _exchange(memo, done // TILE + tile, remembered, words, lines, work, tile)
             mark_tame(work, tile, members)
         for start in range(0, steps, run):
             stop = min(start + run, steps)
             for tile in range(tiles):
                 ahead = (done + count + tile * TILE) * width + fetch
-                upcoming = (rows, ahead, pace if start == 0 else 0)
+                upcoming = (rows, ahead, 0 if start or remembered else pace)
                 forget_keys(work, depth)
                 sifted = depth if tilts is None else 0
                 screen(panel, start, stop, lines, work, tile, work.keys, 0, sifted, upcoming)

@@ -63,7 +63,7 @@ def call_seconds(method: Method, rows: int, count: int, width: int, k: int) -> f
     return (rows + idle) * row_seconds(method, count, width, k) + rows * rechecks
 
 
-def _precisions(width: int, by_distance: bool) -> list[int]:
+def precisions(width: int, by_distance: bool) -> list[int]:
     """The screens that can pay on this CPU. That for expectile loss needs float32 rows."""
     return (
         [32]
@@ -75,7 +75,7 @@ def _precisions(width: int, by_distance: bool) -> list[int]:
 @functools.lru_cache(256)
 def quick_choice(count: int, width: int, by_distance: bool) -> tuple[Method, float]:
     """A screen that needs no backing off, and the number of rows that repay preparing it."""
-    fine = map(Method, _precisions(width, by_distance)[:2])
+    fine = map(Method, precisions(width, by_distance)[:2])
     method = min(fine, key=lambda screen: call_seconds(screen, TILE, count, width, 1))
     saving = row_seconds(SCAN, count, width, 1) - row_seconds(method, count, width, 1)
     return method, prepare_seconds(method, count, width) / max(saving, 1e-30)
@@ -87,11 +87,11 @@ def ranked(
 ) -> tuple[Method, ...]:
     """Methods by expected time for (rows, centres, width, k), if `calls` share a preparation."""
     _, count, width, _ = shape
-    precisions = _precisions(width, by_distance)
-    pruned = [Method(bits, True) for bits in precisions[:2] if by_distance and count >= 192]
+    screens = precisions(width, by_distance)
+    pruned = [Method(bits, True) for bits in screens[:2] if by_distance and count >= 192]
 
     def seconds(method: Method) -> float:
         preparing = 0 if method in prepared else prepare_seconds(method, count, width)
         return call_seconds(method, *shape) + preparing / calls
 
-    return tuple(sorted([*pruned, *map(Method, precisions), SCAN], key=seconds))
+    return tuple(sorted([*pruned, *map(Method, screens), SCAN], key=seconds))

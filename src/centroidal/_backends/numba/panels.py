@@ -18,17 +18,21 @@ def frame_of(centers: Array) -> Frame:
     return Frame(origin, split, choose_frame(centers.dtype, centers, origin, split))
 
 
+def empty_panel(count: int, width: int, bits: int) -> tuple[Array, Array]:
+    steps, per_word = -(-count // STEP), 32 // bits
+    words = np.empty((steps, -(-width // per_word) * per_word * STEP), _DTYPES[bits])
+    return words, np.empty((steps, 5 * STEP), np.float32)
+
+
 def panel_of(
     centers: Array, frame: Frame, bits: int, run: ForRanges | None = None, chosen: Array = ALL
 ) -> Panel:
     """Pack the centres `chosen` as 32-bit floats or as 16- or 8-bit integers."""
     count, width = len(chosen) or len(centers), centers.shape[1]
-    steps, per_word = -(-count // STEP), 32 // bits
-    words = np.empty((steps, -(-width // per_word) * per_word * STEP), _DTYPES[bits])
-    terms = np.empty((steps, 5 * STEP), np.float32)
+    words, terms = empty_panel(count, width, bits)
 
     def pack(first_tile: int, last_tile: int) -> tuple[float, float]:
-        start, stop = first_tile * TILE, min(last_tile * TILE, steps * STEP)
+        start, stop = first_tile * TILE, min(last_tile * TILE, len(words) * STEP)
         extremes: tuple[float, float] = pack_centers(
             (centers.dtype, bits),
             *(centers, chosen, start, stop, frame, words, terms),

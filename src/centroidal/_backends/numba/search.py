@@ -22,6 +22,7 @@ from .workspace import WORKSPACE
 
 QUICK_SECONDS = 1.5e-4  # less work than this repays neither a plan nor a second thread
 LONGEST_KERNEL_SECONDS = 0.2  # Ctrl-C waits for the kernel
+NO_MEMO: Array = np.empty((0, 0), np.float32)
 UNLIMITED = (0.0, np.inf)
 
 
@@ -128,7 +129,7 @@ class Search:
             result = search_all(
                 variant,
                 *(block, centers, self.indices, self._frame, prepared, self.tilts),
-                *(question, raw, size, budget),
+                *(question, raw, size, budget, NO_MEMO, False),
                 *WORKSPACE.arrays(width),
             )
         elif prepared and self._frame:

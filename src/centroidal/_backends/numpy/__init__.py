@@ -3,7 +3,7 @@
 from ..contract import MAX_CENTERS as MAX_NEIGHBOURS
 from .mapping import Projection, normalize
 from .reductions import residual_sums, tally
-from .search import Search
+from .search import Revisited, Search
 from .tilted import TiltedSearch
 
 NAME = "numpy"
@@ -13,6 +13,7 @@ USES_BLAS = True
 __all__ = [
     "MAX_NEIGHBOURS",
     "Projection",
+    "Revisited",
     "Search",
     "TiltedSearch",
     "normalize",

@@ -12,12 +12,14 @@ from ..contract import (
     DIAGNOSTICS,
     LABELS,
     NEIGHBOURS,
+    UNUSED,
     Answers,
     Array,
     ForRanges,
     Question,
     is_outside,
     margin_and_gap,
+    winners_question,
 )
 
 SCORES = 2**19  # held at a time; twice as many for wide rows, whose products need the size
@@ -164,6 +166,14 @@ class Search:
         if wild.any():
             mask[k:, ~np.isfinite(rows).all(axis=1)] = False
         return mask, (limit + norms).astype(np.float64) / self.panel.scale**2
+
+
+class Revisited:
+    def __init__(self, block: Array, count: int) -> None:
+        self._block, self._question = block, winners_question(count)
+
+    def assign(self, centers: Array, winners: Array) -> int:
+        return Search(centers).answer(self._block, self._question, Answers(winners, UNUSED, UNUSED))
 
 
 def _write(

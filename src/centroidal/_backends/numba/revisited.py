@@ -1,0 +1,50 @@
+"""A small block is packed once, since packing it costs more than screening a few centres."""
+
+import numpy as np
+
+from ..contract import UNUSED, Answers, Array, winners_question
+from .flat import search_all
+from .methods import precisions
+from .packing import Panel, pack_centers
+from .panels import ALL, empty_panel, frame_of
+from .search import UNLIMITED
+from .target import STEP, TILE
+from .workspace import WORKSPACE
+
+
+class Revisited:
+    def __init__(self, block: Array, count: int) -> None:
+        rows, width = block.shape
+        self._bits = 16 if 16 in precisions(width, True) and width >= 32 else 32
+        self._block, self._frame, self._question = block, frame_of(block), winners_question(count)
+        self._panel = empty_panel(count, width, self._bits)
+        self._places, self._packed = len(self._panel[0]) * STEP, False
+        self._memo = np.empty(
+            (-(-rows // TILE), (-(-width * self._bits // 32) + 5) * TILE), np.float32
+        )
+
+    def assign(self, centers: Array, winners: Array) -> int:
+        block, frame, bits = self._block, self._frame, self._bits
+        scratch, answers = (
+            WORKSPACE.arrays(block.shape[1]),
+            Answers(winners.view(np.uint8), UNUSED, UNUSED),
+        )
+        extremes = pack_centers(
+            (centers.dtype, bits), centers, ALL, 0, self._places, frame, *self._panel, *scratch
+        )
+        invalid: int = search_all(
+            (block.dtype, centers.dtype, bits, True),
+            *(
+                block,
+                centers,
+                None,
+                frame,
+                Panel(*self._panel, *extremes),
+                None,
+                self._question,
+                answers,
+            ),
+            *(winners.itemsize, UNLIMITED, self._memo, self._packed, *scratch),
+        )[1]
+        self._packed = True
+        return invalid if invalid < len(block) else -1

@@ -1,0 +1,30 @@
+"""The examples in the README and the manual run as written."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_and_links(page, tmp_path):
+    text = page.read_text("utf-8")
+    for link in re.findall(r"\]\(([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "page.py").write_text(
+        "\n".join(re.findall(r"(?s)```python\n(.*?)```", text)), "utf-8"
+    )
+    # convert-judge needs a judge of the user's own.
+    commands = re.findall(r"(?m)^centroidal (?!convert-judge).*", text)
+    for args in [["page.py"], *(["-m", *shlex.split(command)] for command in commands)]:
+        done = subprocess.run(
+            [sys.executable, *args], cwd=tmp_path, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stderr
