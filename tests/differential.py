@@ -33,7 +33,10 @@ def draw(rng, dtypes):
     rows[bisected] = ((a + b) / 2 + (b - a) * 10 ** rng.uniform(-17, -2, (count, 1)))[bisected]
     dtype, of_centers = rng.choice(dtypes).split()
     shift = rng.choice([0, 0, 10, 1e5])
-    scale = 2.0 ** rng.integers(*{"f8": (-520, 400), "f4": (-135, 60)}.get(dtype, (0, 4)))
+    exponents = {"f8": (-520, 400), "f4": (-150, 128)}.get(min(dtype, of_centers), (0, 4))
+    scale = 2.0 ** rng.integers(*exponents if dtype[0] == "f" else (0, 4))
+    if "f4" in (dtype, of_centers):  # up to the very end of float32's range
+        scale = min(scale, 3e38 / (max(np.abs(rows).max(), np.abs(centers).max()) + shift + 1))
     if rng.random() < 0.15 or dtype[0] != "f":  # a lattice, full of true ties
         rows, centers = rows.round(), centers.round()
     if dtype in ("f2", "u1", "i1"):
@@ -72,6 +75,6 @@ def search(wanted, seed, dtypes=("f4 f4", "f8 f8")):
 
 
 if __name__ == "__main__":
-    mixes = ["f4 f4", "f8 f8"] * 3 + ["f4 f8", "f2 f4", "u1 f4", "i1 f4"]
+    mixes = ["f4 f4", "f8 f8"] * 3 + ["f4 f8", "f8 f4", "f2 f4", "u1 f4", "i1 f4"]
     total = search(float(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0, mixes)
     print(f"{total:,} rows, no differing bit, on {centroidal.info()['instructions']}")

@@ -320,3 +320,8 @@ def test_custom_strategies_see_the_users_coordinates():
 def test_a_fit_refuses_bad_indices(strategy, cause):
     with pytest.raises(ValueError, match=cause):
         expectile_clustering(SKEWED, 5, index_strategy=strategy, geometry=GramGeometry(100 * GRAM))
+
+
+def test_a_large_offset_does_not_hide_rows_from_reseeding(backend):
+    rows = np.column_stack([np.full(1500, 1.7e12), SKEWED[:, 0]])
+    assert len(set(kmeans(rows, 3, init=[[1.7e12, 0], [0, 0], [1, 1]]).assignments)) == 3

@@ -161,3 +161,22 @@ def test_a_worker_ends_mid_job(client, tmp_path):
     found = dask.compute(*centroidal.label_rows(rows, CENTERS, 4.0, diagnostics=True))
     assert (tmp_path / "ended").exists()
     assert_same(found, centroidal.label_rows(ROWS, CENTERS, 4.0, diagnostics=True))
+
+
+def test_chunks_that_are_not_as_declared():
+    rows, weights = da.from_array(ROWS, (1000, 6)), da.ones(3000, chunks=1000)
+    for X, sample_weight in [
+        (rows.map_blocks(lambda chunk: chunk[:, :2], dtype=float), None),
+        (rows.map_blocks(lambda chunk: np.repeat(chunk, 2, axis=0)), weights),
+        (rows, weights.map_blocks(lambda chunk: chunk[:5])),
+    ]:
+        with pytest.raises(ValueError, match="but Dask declares"):
+            centroidal.kmeans(X, 7, init=CENTERS, sample_weight=sample_weight)
+
+
+def test_weights_of_unknown_size():
+    found, expected = (
+        centroidal.kmeans(X, 7, init=CENTERS, max_iter=2, sample_weight=X[:, 0]).centers
+        for X in (UNEVEN[UNEVEN[:, 0] > 0], ROWS[ROWS[:, 0] > 0])
+    )
+    np.testing.assert_allclose(found, expected)

@@ -213,3 +213,15 @@ def test_hot_frames_fall_outside_a_cold_model():
     frames = soap()
     outside = Labeller.fit(frames[:12], 16, random_state=0).label(frames) == -1
     assert outside[:12].mean() < 0.02 < 0.1 < outside[-10:].mean()
+
+
+@pytest.mark.parametrize("sample", [None, 100, 800])
+def test_fit_names_a_bad_row_by_its_place_in_the_input(sample):
+    rows, named = blobs(1000, 4, 3)[0].reshape(10, 100, 4), set()
+    rows[7, 21] = 0
+    for seed in range(25):
+        try:
+            Labeller.fit(rows, 3, metric="cosine", sample=sample, random_state=seed)
+        except ValueError as error:
+            named.add(str(error).partition(" has zero length")[0])
+    assert named == {"rows: row (7, 21)"}

@@ -57,15 +57,17 @@ def table():
             for n, cls in peers.kmeans_classes().items()
         }
         if case in SMALL:
-            yield comparison(
-                race({"ours": ours, "scikit-learn": calls["scikit-learn"]}), case, "scikit-learn"
-            )
+            times = race({"ours": ours, "scikit-learn": calls["scikit-learn"]})
+            yield comparison(times, case, "scikit-learn")
             continue
         calls["faiss"] = partial(faiss_fit, rows, options["init"])
-        yield comparison(race({"ours": ours, **calls}, 2), case, "exact peers")
         if find_spec("superkmeans"):
-            times = race({"ours": ours, "superkmeans": partial(super_fit, rows, case.clusters)}, 2)
-            yield comparison(times, case, "approximate, its own start")
+            calls["superkmeans"] = partial(super_fit, rows, case.clusters)
+        times = race({"ours": ours, **calls}, 2)
+        approximate = {"ours": times["ours"], "superkmeans": times.pop("superkmeans", None)}
+        yield comparison(times, case, "exact peers")
+        if approximate["superkmeans"]:
+            yield comparison(approximate, case, "approximate, its own start")
 
     yield "\n" + header(
         "k-means++", "ours", "scikit-learn", "ratio", "mean inertia, ours over theirs (seeds)"
@@ -85,7 +87,7 @@ def table():
                     seed, "theirs", lambda s, theirs=theirs: theirs(random_state=s)[0]
                 ),
             },
-            rounds=2,
+            rounds=1 if case in LARGE[1:] else 5,  # scikit-learn takes a minute on those
         )
         count = min(map(len, found.values()))
         inertia = [

@@ -19,6 +19,7 @@ from ._labelling.training import held_out_count
 from ._pca.operator import pca_operator
 from ._pca.policy import PCAPolicy
 from ._rows.parts import Parts
+from ._rows.rows import Rows, drawn_from
 from ._runtime.extras import missing_extra
 from ._runtime.settings import whole_number
 
@@ -291,7 +292,8 @@ class OpenSetNearestCentroid(BaseEstimator):  # type: ignore[misc]
             groups[held] = -1
             self.labeller_ = Labeller(_means(X, groups, count))
             if enough:
-                self.calibrate(X[held])
+                with drawn_from("X", (len(X),), held):
+                    self.labeller_ = self.labeller_.calibrate(X[held], self.coverage)
         elif enough:
             self.labeller_ = Labeller.fit(X, count, coverage=self.coverage, random_state=rng)
         else:
@@ -362,10 +364,8 @@ class PolicyPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def transform(self, X: Any) -> Any:
         X = _validated(self, X)
         projected = self.operator_.project(X)
-        if not np.isfinite(projected.sum()):
-            raise ValueError(
-                f"X: row {np.isfinite(projected).all(axis=1).argmin()} holds NaN or infinity"
-            )
+        if not np.isfinite(projected).all():
+            raise Rows(X, "X").invalid(int(np.isfinite(projected).all(axis=1).argmin()))
         return projected
 
 

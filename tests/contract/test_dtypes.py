@@ -30,3 +30,13 @@ def test_float32_rows_against_float64_centres(engine):
     check_labels(np.float32(rows * 1e-3 + 1e4 / 3), centers * 1e-3 + 1e4 / 3)
     for scale in (1e-60, 1e45):  # beyond float32
         check_labels(np.float32(rows), centers * scale)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_float32_centres_at_the_ends_of_their_range(engine, dtype):
+    rows, centers = blobs(300, 17, 64)
+    for scale in (1e-43, 1e-38, 1e-37, 1e36, 5e37):
+        check_labels((rows * scale).astype(dtype), np.float32(centers * scale))
+    centers = np.float32(-1e38 + 1e35 * centers)
+    centers[7] = 3e38  # its difference from the others overflows float32
+    check_labels(np.full((300, 17), 2e38, dtype), centers)

@@ -23,11 +23,7 @@ def _as_weights(values: Any) -> Array:
 def _weighted_parts(X: Any, sample_weight: Any) -> Parts:
     parts = parts_of(X, "X")
     if sample_weight is not None:
-        if np.shape(sample_weight) != parts.shape:
-            raise ValueError(
-                f"sample_weight must have shape {parts.shape}, not {np.shape(sample_weight)}"
-            )
-        parts.give("weights", sample_weight, _as_weights)
+        parts.give("sample_weight", sample_weight, _as_weights)
     return parts
 
 

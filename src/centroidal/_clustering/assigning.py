@@ -163,14 +163,10 @@ def assign(part: Part, step: Step) -> tuple[Array, int]:
     return sums, moved
 
 
-def worst_fitted(part: Part, step: Step, count: int, floors: Array) -> tuple[Array, Array]:
-    """A pass: losses and positions of the `count` worst rows above their cluster's floor."""
+def worst_fitted(part: Part, step: Step, count: int) -> tuple[Array, Array]:
+    """A pass: losses and positions of the `count` worst rows, if they have any loss."""
     search = search_for(active_backend(), step.centers, step.indices)
-    winners, losses = (
-        a.reshape(-1)
-        for a in ask(search, part.rows, neighbours_question(1), (np.int32, np.float64))
-    )
-    losses[losses <= floors[winners]] = 0
+    losses = ask(search, part.rows, neighbours_question(1), (np.int32, np.float64))[1].reshape(-1)
     if len(part.weights):
         losses[part.weights == 0] = 0
     least = np.partition(losses, -count)[-count] if count < len(losses) else 0

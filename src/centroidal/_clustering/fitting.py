@@ -206,15 +206,11 @@ class _Run:
 
     def reseed(self) -> int:
         """Put empty clusters on the worst-fitted rows, for as long as that fills any."""
-        moved, before = 0, math.inf
-        while 0 < (count := self.empty) < before and self.step:
+        moved = 0
+        while (count := self.empty) and self.step:
             if count == len(self.centers):
                 raise ValueError("sample_weight is zero for every row")
-            # A row that differs from its centre only by the rounding of a mean fits perfectly.
-            floors = np.minimum(1e-11 * np.abs(self.step.centers).max(axis=1), 1e150) ** 2
-            found = self.parts.run(
-                worst_fitted, self.step, count, floors, maps=self.space.maps, keep=False
-            )
+            found = self.parts.run(worst_fitted, self.step, count, maps=self.space.maps, keep=False)
             losses, positions = map(np.concatenate, zip(*found, strict=True))
             if not len(positions):
                 break
@@ -223,9 +219,15 @@ class _Run:
                 self.parts.run(take, positions, maps=self.space.before, keep=False)
             )
             targets = np.flatnonzero(self.tallies[:, COUNT] == 0)[: len(rows)]
+            before = self.centers, self.indices
             self.centers, self.indices = self.centers.copy(), self.indices.copy()
             self.centers[targets], self.indices[targets] = rows, 0
-            moved, before = moved + self.assign(), count
+            changed = self.assign()
+            if self.empty >= count:  # equal rows only changed hands, and would do so for ever
+                self.centers, self.indices = before
+                self.assign()
+                break
+            moved += changed
         return moved
 
     def variance(self) -> float:

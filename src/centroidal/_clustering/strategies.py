@@ -124,10 +124,6 @@ class BestResponseIndexStrategy(IndexStrategy):
                 f"centers and indices must both be (K, d), not {centers.shape} and {indices.shape}"
             )
         check_width("X", parts.width, centers.shape[1])
-        if np.shape(assignments) != parts.shape:
-            raise ValueError(
-                f"assignments must have shape {parts.shape}, not {np.shape(assignments)}"
-            )
         parts.give("assignments", assignments, _as_assignments)
         return best_response(
             parts, geometry_space(self.geometry, parts.width), centers, indices, radius

@@ -160,10 +160,10 @@ class Labeller:
 
         `sample=N` fits on N rows drawn uniformly. `notes` records how the model was made.
         """
-        fields, held_out = train(
-            rows, n_clusters, pca, coverage, metric, sample, random_state, progress
+        model: Labeller = train(
+            cls, rows, n_clusters, pca, coverage, metric, sample, random_state, progress
         )
-        return cls(**fields).calibrate(held_out, coverage)
+        return model
 
     @classmethod
     def from_judge(cls, judge: Any, element: str) -> "Labeller":

@@ -1,5 +1,8 @@
-"""From rows to the parts of a Labeller: hold rows out, fit PCA, run k-means."""
+"""From rows to a model: hold rows out, fit PCA, run k-means, calibrate."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,7 @@ from .._pca.operator import fit_operator
 from .._pca.policy import PCAPolicy
 from .._rows.mapped import LinearMap
 from .._rows.parts import Part, Parts, parts_of, take
-from .._rows.rows import check_finite
+from .._rows.rows import Rows, check_finite, drawn_from
 from .._runtime.settings import whole_number
 from .calibration import rows_needed
 
@@ -20,12 +23,8 @@ MOST_HELD_OUT_VALUES = 2**24  # they are held in memory
 
 
 def _leave_out(part: Part, positions: Array) -> None:
-    part.state["weights"] = np.ones(part.rows.count)
+    part.state["sample_weight"] = np.ones(part.rows.count)
     part.weights[part.own(positions)] = 0
-
-
-def _check_rows(part: Part) -> None:
-    check_finite(part.rows)
 
 
 def held_out_count(count: int, width: int, n_clusters: int, coverage: float) -> int:
@@ -35,6 +34,7 @@ def held_out_count(count: int, width: int, n_clusters: int, coverage: float) -> 
 
 
 def train(
+    make: Callable[..., Any],
     rows: Any,
     n_clusters: int,
     pca: PCAPolicy | None,
@@ -43,8 +43,8 @@ def train(
     sample: int | None,
     random_state: Any,
     progress: bool,
-) -> tuple[dict[str, Any], Array]:
-    """The Labeller's arguments, but for the threshold, and the rows to calibrate that on."""
+) -> Any:
+    """A calibrated model, from the constructor `make`."""
     everything, space, needed = parts_of(rows, "rows"), metric_space(metric), rows_needed(coverage)
     n_clusters, count = whole_number(n_clusters, "n_clusters", 1), everything.count
     if count < n_clusters + needed:
@@ -67,17 +67,19 @@ def train(
 
     order = drawn.argsort()
     taken = np.concatenate(everything.run(take, drawn[order], keep=False))
-    if not np.isfinite(taken).all():
-        everything.run(_check_rows, keep=False)  # names the row as the caller knows it
     held_out, parts = taken[order < held], everything
+    held_naming = partial(drawn_from, "rows", everything.shape, np.sort(drawn[:held]))
+    with held_naming():
+        check_finite(Rows(held_out))  # before the fit's time is spent
     if sampled:
-        parts = Parts(taken[order >= held], "the sampled rows")
+        parts = Parts(taken[order >= held], "rows")
     else:
         parts.run(_leave_out, drawn)
-    operator = None if pca is None else fit_operator(None, parts, pca)
-    if operator:
-        space = space.after(LinearMap(operator.embed_op))
-    result = fit(parts, n_clusters, space, Options(random_state=rng, progress=progress))
+    with drawn_from("rows", everything.shape, np.sort(drawn[held:])) if sampled else nullcontext():
+        operator = None if pca is None else fit_operator(None, parts, pca)
+        if operator:
+            space = space.after(LinearMap(operator.embed_op))
+        result = fit(parts, n_clusters, space, Options(random_state=rng, progress=progress))
     notes = {
         "rows": count,
         "fitted_rows": used,
@@ -92,4 +94,5 @@ def train(
         "normalize": metric == "cosine",
         "notes": notes,
     }
-    return fields, held_out
+    with held_naming():
+        return make(**fields).calibrate(held_out, coverage)

@@ -90,7 +90,7 @@ def fit_operator(
         raise ValueError(f"{policy.identity} asks for more axes than the {parts.width} columns")
     covariance, count = covariance_of(rows, parts, block_rows)
     if not covariance.any():
-        raise ValueError("the rows are constant, so they have no principal axes")
+        raise ValueError("the rows are constant, or vary too little to square in float64")
     values, vectors = _descending(covariance)
     native = broken_stick_dim(values)
     dim = policy.k or native

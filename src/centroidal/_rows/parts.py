@@ -31,7 +31,7 @@ class Part:
 
     @property
     def weights(self) -> Array:
-        return self.state.get("weights", UNUSED)
+        return self.state.get("sample_weight", UNUSED)
 
     def own(self, positions: Array) -> Array:
         """Those of the data set's `positions` that fall in this part, counted from its start."""
@@ -64,13 +64,18 @@ class Parts:
 
     def give(self, key: str, values: Any, convert: Callable[[Any], Array]) -> None:
         """Hand the parts one value for each row."""
+        self._check_shape(key, values)
         self._state[key] = convert(values).reshape(-1)
+
+    def _check_shape(self, key: str, values: Any) -> None:
+        if np.shape(values) != self.shape:
+            raise ValueError(f"{key} must have shape {self.shape}, not {np.shape(values)}")
 
     def collect(self, key: str) -> Any:
         return self._state[key].reshape(self.shape)
 
     def forget(self, key: str) -> None:
-        self.run(_forget, key)
+        self._state.pop(key, None)
 
     def as_matrix(self) -> Any:
         """The rows as a 2-D array for the user's own code; a copy only if there is no view."""
@@ -83,9 +88,7 @@ class DaskParts(Parts):
     """The chunks of a Dask array. State stays on the workers, and rows are not held."""
 
     def __init__(self, data: Any, name: str) -> None:
-        array = whole_rows(data, name)
-        if np.isnan(array.shape[:-1]).any():
-            array = array.copy().compute_chunk_sizes()
+        array = _with_known_sizes(whole_rows(data, name))
         self.shape, self.width, self._name = array.shape[:-1], array.shape[-1], name
         if array.ndim > 2:
             array = array.rechunk({0: "auto", **dict.fromkeys(range(1, array.ndim), -1)})
@@ -95,8 +98,10 @@ class DaskParts(Parts):
         chunks = zip(
             array.to_delayed().ravel(), np.cumsum([0, *self._frames]), self._frames, strict=False
         )
-        self._chunks = [(chunk, int(start)) for chunk, start, size in chunks if size]
-        self.firsts = [start * self.count // self.shape[0] for _, start in self._chunks]
+        self._chunks = [
+            (chunk, int(start), (size, *array.shape[1:])) for chunk, start, size in chunks if size
+        ]
+        self.firsts = [start * self.count // self.shape[0] for _, start, _ in self._chunks]
         self._states: list[Any] = [{} for _ in self._chunks]
 
     def run(
@@ -111,8 +116,8 @@ class DaskParts(Parts):
         job = _Job(function, args, maps, self._name, chosen_backend(), keep)
         shared = dask.delayed([job], traverse=False)[0]
         both = [
-            dask.delayed(_Job.run, nout=2)(shared, chunk, start, state)
-            for (chunk, start), state in zip(self._chunks, self._states, strict=True)
+            dask.delayed(_Job.run, nout=2)(shared, chunk, start, shape, state)
+            for (chunk, start, shape), state in zip(self._chunks, self._states, strict=True)
         ]
         results = [pair[0] for pair in both]
         if keep:
@@ -123,12 +128,19 @@ class DaskParts(Parts):
         import dask
         import dask.array as da
 
-        chunks = da.asarray(values).rechunk((self._frames, *self.shape[1:])).to_delayed().ravel()
+        values = _with_known_sizes(da.asarray(values))
+        self._check_shape(key, values)
+        chunks = values.rechunk((self._frames, *self.shape[1:])).to_delayed().ravel()
         filled = [chunk for chunk, size in zip(chunks, self._frames, strict=True) if size]
         self._states = [
-            dask.delayed(_with)(state, key, chunk, convert)
-            for state, chunk in zip(self._states, filled, strict=True)
+            dask.delayed(_with)(state, key, chunk, shape[:-1], convert)
+            for state, chunk, (_, _, shape) in zip(self._states, filled, self._chunks, strict=True)
         ]
+
+    def forget(self, key: str) -> None:
+        import dask
+
+        self._states = [dask.delayed(_without)(state, key) for state in self._states]
 
     def collect(self, key: str) -> Any:
         import dask.array as da
@@ -138,11 +150,26 @@ class DaskParts(Parts):
         return da.concatenate([da.from_delayed(s[key].reshape(n), n, np.int32) for s, n in pairs])
 
 
-def _forget(part: Part, key: str) -> None:
-    part.state.pop(key, None)
+def _with_known_sizes(array: Any) -> Any:
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
-def _with(state: dict[str, Array], key: str, values: Any, convert: Any) -> dict[str, Array]:
+def _without(state: dict[str, Array], key: str) -> dict[str, Array]:
+    return {name: values for name, values in state.items() if name != key}
+
+
+def _check_chunk(name: str, chunk: Any, declared: tuple[int, ...]) -> None:
+    """Kernels trust these sizes, and `map_blocks` without `chunks=` can make them false."""
+    if np.shape(chunk) != declared:
+        raise ValueError(
+            f"a chunk of {name} has shape {np.shape(chunk)}, but Dask declares {declared}"
+        )
+
+
+def _with(
+    state: dict[str, Array], key: str, values: Any, shape: tuple[int, ...], convert: Any
+) -> dict[str, Array]:
+    _check_chunk(key, values, shape)
     return {**state, key: convert(values).reshape(-1)}
 
 
@@ -155,7 +182,10 @@ class _Job:
     backend: Any
     keep: bool
 
-    def run(self, chunk: Any, start: int, state: dict[str, Array]) -> tuple[Any, dict[str, Array]]:
+    def run(
+        self, chunk: Any, start: int, shape: tuple[int, ...], state: dict[str, Array]
+    ) -> tuple[Any, dict[str, Array]]:
+        _check_chunk(self.name, chunk, shape)
         rows = Rows(chunk, self.name)
         # Dask may run a task again, so its inputs must stay as they were.
         state = copy.deepcopy(state) if self.keep else state
@@ -172,8 +202,9 @@ def sum_blocks(
 ) -> Array:
     """The total of `add(start, block, sums)` over runs of `size` rows, merged in order.
 
-    The bits depend on `size` alone, provided that `add` works in row order.
+    The bits depend on `size` and a store's chunks alone, provided that `add` works in row order.
     """
+    size = rows.whole_chunks(size)
     total, step = np.zeros(shape), size if rows.in_place else rows.block_size(1e-12, size)
 
     def add_run(start: int, stop: int) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import zip_longest
 from typing import Any
 
@@ -32,6 +33,16 @@ class InvalidRowError(ValueError):
         if any(map(math.isnan, start)):
             return InvalidRowError(f"a chunk of {name}", index, cause)
         return InvalidRowError(name, tuple(map(sum, zip_longest(index, start, fillvalue=0))), cause)
+
+
+@contextmanager
+def drawn_from(name: str, shape: tuple[int, ...], positions: Array) -> Iterator[None]:
+    """Errors about rows drawn from these flat positions name them as the caller knows them."""
+    try:
+        yield
+    except InvalidRowError as error:
+        index = np.unravel_index(positions[error.args[1][0]], shape)
+        raise InvalidRowError(name, tuple(map(int, index)), error.args[2]) from None
 
 
 def pieces(shape: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[Any, ...]]:

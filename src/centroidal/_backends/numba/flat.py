@@ -92,7 +92,7 @@ def search_all(
             members = min(TILE, count - tile * TILE)
             open_tile(rows, None, done + tile * TILE, members, work, tile, k)
             if not remembered:
-                pack_tile(rows, frame, panel.words, lines, work, tile, fetch)
+                pack_tile(rows, frame, panel.words, lines, work, tile, fetch, False)
             if len(memo):
                 _exchange(memo, done // TILE + tile, remembered, words, lines, work, tile)
             mark_tame(work, tile, members)

@@ -30,7 +30,7 @@ def improve(
     for start in range(0, len(rows), TILE):
         count = min(TILE, len(rows) - start)
         open_tile(rows, None, start, count, work, 0, 0)
-        pack_tile(rows, frame, panel.words, lines, work, 0, fetch)
+        pack_tile(rows, frame, panel.words, lines, work, 0, fetch, False)
         mark_tame(work, 0, count)
         tame = work.tame[0]
         wild = ~tame & (1 << count) - 1

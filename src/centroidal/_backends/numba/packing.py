@@ -107,8 +107,8 @@ def choose_frame(centers: Array, origin: Array, split: Array) -> float:
 
 
 @helper
-def _shifted(columns: Any, rows: Array, frame: Frame, column: int) -> Any:
-    if item_bytes(rows) == 8:
+def _shifted(columns: Any, in_float64: bool, frame: Frame, column: int) -> Any:
+    if in_float64:
         moved = convert(columns, np.float64) - spread(frame.origin, column, columns)
         return convert(moved * frame.scale, np.float32)
     # A scale that float32 cannot hold makes every row wild.
@@ -119,13 +119,23 @@ def _shifted(columns: Any, rows: Array, frame: Frame, column: int) -> Any:
 
 @helper
 def pack_tile(
-    rows: Array, frame: Frame, words: Array, lines: Array, work: Any, tile: int, fetch: int
+    rows: Array,
+    frame: Frame,
+    words: Array,
+    lines: Array,
+    work: Any,
+    tile: int,
+    fetch: int,
+    are_centers: bool,
 ) -> None:
     """Pack the rows at `work.starts`, one per lane, in the precision of `words`.
 
+    Float32 shifts are faster but can overflow, which only sends a row to the scan. A centre must
+    be wild only if it is truly far, so centres are shifted in float64.
     Meanwhile the `fetch` items that follow a tile of consecutive rows are fetched into cache.
     """
     width, at = rows.shape[1], tile * word_count(words)
+    in_float64 = are_centers or item_bytes(rows) == 8
     squares, peak = full(np.float32(0), TILE, 4), full(np.float32(0), TILE, 1)
     ahead, line_items = item(work.starts, 0) + TILE * width, 64 // item_bytes(rows)
     fetches = (fetch + line_items * (width // 4) - 1) // (line_items * max(width // 4, 1))
@@ -133,12 +143,12 @@ def pack_tile(
         for _ in range(fetches):
             prefetch(rows, ahead)
             ahead += line_items
-        four = _shifted(load_columns(rows, work.starts, j, TILE, 4), rows, frame, j)
+        four = _shifted(load_columns(rows, work.starts, j, TILE, 4), in_float64, frame, j)
         store(lines, (at + j) * TILE, four)
         squares, peak = fma(four, four, squares), maximum(peak, max_lines(magnitude(four)))
     norm = sum_lines(squares)
     for j in range(width & -4, width):
-        one = _shifted(load_columns(rows, work.starts, j, TILE, 1), rows, frame, j)
+        one = _shifted(load_columns(rows, work.starts, j, TILE, 1), in_float64, frame, j)
         store(lines, (at + j) * TILE, one)
         norm, peak = fma(one, one, norm), maximum(peak, magnitude(one))
     slack = rounding_slack(width, words)
@@ -201,7 +211,14 @@ def pack_centers(
             work.starts[lane] = center * centers.shape[1] if inside else 0
             real |= inside << lane
         pack_tile(
-            centers, frame, words, lines, work, 0, 0 if len(chosen) else TILE * centers.shape[1]
+            centers,
+            frame,
+            words,
+            lines,
+            work,
+            0,
+            0 if len(chosen) else TILE * centers.shape[1],
+            True,
         )
         tame = real & (load(work.terms, (0, NORM), TILE) < TAME_CENTER)
         byte_sums = full(np.int32(0), TILE, 1)

@@ -56,7 +56,7 @@ def route(
     for start in range(0, len(rows), TILE):
         count = min(TILE, len(rows) - start)
         open_tile(rows, None, start, count, work, 0, 0)
-        pack_tile(rows, frame, pivots.words, lines, work, 0, fetch)
+        pack_tile(rows, frame, pivots.words, lines, work, 0, fetch, False)
         forget_keys(work, 1)
         upcoming = (rows, (start + TILE) * width + fetch, pace)
         screen(pivots, 0, len(pivots.words), lines, work, 0, work.keys, 0, 1, upcoming)
@@ -100,7 +100,7 @@ def measure_groups(
             spans[group, home] = 2 * np.sqrt(distance) * scale * ROUND_UP + 2.0**-60
     for start in range(0, len(pivots), TILE):
         open_tile(pivots, None, start, min(TILE, len(pivots) - start), work, 0, 0)
-        pack_tile(pivots, frame, panel.words, lines, work, 0, 0)
+        pack_tile(pivots, frame, panel.words, lines, work, 0, 0, True)
         for group in range(first, last):
             reach = full(np.float32(np.inf), TILE, 1)
             for step in range(steps[group], steps[group + 1]):
@@ -158,7 +158,7 @@ def search_groups(
             home += 1
         count = min(TILE, ends[home * SHELLS + SHELLS - 1] - start)
         open_tile(rows, order, start, count, work, 0, k)
-        pack_tile(rows, frame, panel.words, lines, work, 0, 0)
+        pack_tile(rows, frame, panel.words, lines, work, 0, 0, False)
         mark_tame(work, 0, count)
         start += count
         next_tile_end = min(start + TILE, len(rows))
