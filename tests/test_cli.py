@@ -298,3 +298,30 @@ def test_summarize_one_centre_and_no_threshold(count):
     summary = summarize(*Labeller(CENTERS[:1]).label(ROWS[:count], diagnostics=True))
     assert set(summary.gap_quantiles.values()) <= {np.inf}
     assert summary.plot().get_suptitle().startswith(f"{count} rows")
+
+
+def test_an_output_never_replaces_data_or_a_model(run, fails):
+    for name in ("a.npy", "a.npz", "lists.parquet"):
+        SAVERS[name](name, ROWS)
+        assert f"{name} holds data" in fails(f"label model.npz -o {name} rows.npy")
+        assert f"{name} holds data" in fails(f"fit -o {name} rows.npy --clusters 2")
+    run("fit rows.npy -o other.npz --clusters 2")
+    assert "holds a model" in fails("label model.npz rows.npy -o other.npz")
+
+
+def test_shards_as_pandas_and_arrow_write_them(run):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"doc": [f"d{i}" for i in range(900)], "emb": list(ROWS)})
+    Path("shards").mkdir()
+    for number, part in enumerate([slice(0, 0), slice(0, 50), slice(50, 600)]):
+        frame[part].astype({"doc": "category"}).to_parquet(f"shards/{number}.parquet")
+    tensor = arrow.FixedShapeTensorArray.from_numpy_ndarray(ROWS[600:])
+    parquet.write_table(
+        arrow.table({"doc": list(frame.doc[600:]), "emb": tensor}), "shards/3.parquet"
+    )
+    for _ in range(2):  # the second run finds the first one's output in the folder
+        run("label model.npz shards -o shards/out.parquet --id-column doc")
+        found = pandas.read_parquet("shards/out.parquet")
+        assert_same([found.label, list(found.doc)], [EXPECTED[0], list(frame.doc)])
+    pandas.DataFrame(columns(ROWS)).assign(id=range(900)).to_parquet("wide.parquet")
+    assert run("fit wide.parquet -o fitted --clusters 3 --id-column id")["input_columns"] == 6

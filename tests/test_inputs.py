@@ -82,6 +82,9 @@ def containers(rows):
         pandas.DataFrame(rows, index=np.arange(len(rows))[::-1]),
         pandas.DataFrame(rows).convert_dtypes(),
         polars.DataFrame(rows, orient="row"),
+        pandas.Series(list(rows)),
+        pandas.DataFrame({"embedding": rows.tolist()}),
+        arrow.FixedShapeTensorArray.from_numpy_ndarray(rows),
         polars.Series(rows),
         lists,
         arrow.chunked_array([lists[:5], lists[5:]]),
@@ -105,6 +108,7 @@ def test_missing_values_and_text_in_frames():
         pandas.DataFrame(holed).convert_dtypes(),
         polars.DataFrame(holed),
         arrow.table(holed),
+        pandas.Series([[1, 2], [3, 4], None]),
         *lists,
     ]:
         with pytest.raises(ValueError, match="row 2 holds NaN"):

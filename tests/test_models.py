@@ -225,3 +225,11 @@ def test_fit_names_a_bad_row_by_its_place_in_the_input(sample):
         except ValueError as error:
             named.add(str(error).partition(" has zero length")[0])
     assert named == {"rows: row (7, 21)"}
+
+
+def test_a_frame_with_its_columns_in_another_order_is_refused():
+    frame = pytest.importorskip("pandas").DataFrame(blobs(500, 3, 4)[0], columns=list("xyz"))
+    model = Labeller.fit(frame, 4, pca=2, random_state=0)
+    assert_same([model.label(frame)], [model.label(frame.to_numpy())])
+    with pytest.raises(ValueError, match="column 'z' where the model was fitted on 'x'"):
+        model.label(frame[list("zyx")])

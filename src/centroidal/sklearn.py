@@ -1,7 +1,6 @@
 """Drop-in scikit-learn estimators and functions, over the exact engine."""
 
 import warnings
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +11,12 @@ from ._clustering.fitting import ClusterResult
 from ._clustering.geometries import expectile_loss
 from ._clustering.sums import residual_sums
 from ._labelling.calibration import rows_needed
+from ._labelling.calls import nearest, nearest_index
 from ._labelling.distances import all_distances
-from ._labelling.labeller import INT32, INT64, Labeller, nearest_index
-from ._labelling.neighbours import nearest
+from ._labelling.labeller import INT32, INT64, Labeller
 from ._labelling.training import held_out_count
 from ._pca.operator import pca_operator
-from ._pca.policy import PCAPolicy
+from ._pca.policy import PCAPolicy, as_policy
 from ._rows.parts import Parts
 from ._rows.rows import Rows, drawn_from
 from ._runtime.extras import missing_extra
@@ -351,11 +350,12 @@ class PolicyPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.policy = policy
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        rows, policy = _validated(self, X, reset=True), self.policy
+        rows, policy = (
+            _validated(self, X, reset=True),
+            as_policy("auto" if self.policy is None else self.policy),
+        )
         if len(rows) < 2:
             raise ValueError("PCA needs at least 2 rows, but n_samples=1")
-        if policy is None or isinstance(policy, Integral | int):
-            policy = PCAPolicy.native_auto() if policy is None else PCAPolicy.fixed(policy)
         self.operator_ = pca_operator(X if isinstance(X, np.memmap) else rows, policy)
         self.components_, self.n_components_ = self.operator_.embed_op.T, self.operator_.dim
         self._n_features_out = self.n_components_

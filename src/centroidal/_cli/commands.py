@@ -1,6 +1,5 @@
 """The commands. Each returns the facts that it prints."""
 
-import json
 import sys
 import tempfile
 from argparse import Namespace
@@ -13,35 +12,44 @@ import numpy as np
 from .._labelling.identities import array_sha256, file_sha256
 from .._labelling.judges import checked_judge
 from .._labelling.labeller import Labeller
-from .._labelling.model_file import MAX_NOTES
+from .._labelling.training import column_notes
 from .._rows.rows import InvalidRowError
 from .._runtime import settings
 from .._runtime.atomic import check_writable, replacing
 from .._runtime.extras import require
 from .._runtime.progress import progress_bar
+from .guards import refuse_overwriting
 from .inputs import Inputs, find_files, in_file
 from .report import build_report
 from .tables import Choice
-from .writers import WRITERS, Labelled, refuse_overwriting
+from .writers import WRITERS, Labelled
 
 Facts = dict[str, Any]
 
 
 def _inputs(args: Namespace, model: Labeller | None = None) -> Inputs:
     files = find_files(args.rows)
-    refuse_overwriting(args.output, [*files, args.model] if model else files)
+    refuse_overwriting(
+        args.output,
+        [*files, args.model] if model else files,
+        ["labels", "integers"] if model else ["a model"],
+    )
     check_writable(args.output)
     columns = model.notes.get("columns", ()) if model and not args.embedded else ()
-    inputs = Inputs(files, Choice(args.key, getattr(args, "id_column", None), tuple(columns)))
+    inputs = Inputs(files, Choice(args.key, args.id_column, tuple(columns)))
     if model:
         embedded = model.centers.shape[1]
         raw = embedded if model.embed_op is None else len(model.embed_op)
         expected, other = (embedded, raw) if args.embedded else (raw, embedded)
         if inputs.width != expected and inputs.count:
-            hint = f"; {'drop' if args.embedded else 'add'} --embedded" * (inputs.width == other)
+            hint = (
+                "; drop --embedded"
+                if args.embedded
+                else "; add --embedded if this model's operator projected them"
+            )
             raise ValueError(
                 f"{inputs.tables[0].path} has {inputs.width} columns, "
-                f"but the model takes {expected}{hint}"
+                f"but the model takes {expected}{hint * (inputs.width == other)}"
             )
     return inputs
 
@@ -94,10 +102,7 @@ def fit(args: Namespace) -> Facts:
             )
         except InvalidRowError as error:
             raise in_file(error, *inputs.locate(error.args[1][0])) from None
-    notes, columns = {"seed": args.seed}, inputs.tables[0].columns
-    if columns and len(json.dumps(columns)) < MAX_NOTES - 1000:
-        notes["columns"] = columns  # so that later files may order them differently
-    model = model.with_notes(**notes)
+    model = model.with_notes(seed=args.seed, **column_notes(inputs.tables[0].columns))
     model.save(args.output)
     return _describe(model, args.output)
 
@@ -109,8 +114,6 @@ def label(args: Namespace) -> Facts:
     diagnostics = suffix != ".npy" if args.diagnostics is None else args.diagnostics
     if diagnostics and suffix == ".npy":
         raise ValueError("a .npy holds labels alone; write diagnostics to .npz or .parquet")
-    if args.id_column and suffix != ".parquet":
-        raise ValueError("--id-column needs a .parquet output")
     model = Labeller.load(args.model)
     inputs, outside = _inputs(args, model), 0
     dtypes = [model.label_dtype] + [np.dtype(np.float64)] * 2 * diagnostics
@@ -163,7 +166,7 @@ def report(args: Namespace) -> Facts:
 
 
 def convert_judge(args: Namespace) -> Facts:
-    refuse_overwriting(args.output, [args.judge])
+    refuse_overwriting(args.output, [args.judge], ["a model"])
     # The model carries the operator with it, so none has to be expected.
     judge = checked_judge(
         args.judge,

@@ -4,7 +4,6 @@ import functools
 import re
 import sys
 import threading
-import zipfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -16,6 +15,7 @@ import numpy as np
 from .._backends.contract import Array
 from .._rows.adapters import Slices
 from .._rows.rows import InvalidRowError, Rows
+from .guards import contents
 from .tables import READERS, Choice, Table, naming, open_table, suffix_of
 
 
@@ -26,18 +26,13 @@ def _natural(path: Path) -> tuple[list[Any], str]:
     ], path.name
 
 
-def _is_model(path: Path) -> bool:
-    with naming(path), zipfile.ZipFile(path) as archive:
-        return "centroidal_format.npy" in archive.namelist()
-
-
 def _files_in(folder: Path, skipped: list[Path]) -> Iterator[Path]:
     for path in sorted(folder.iterdir(), key=_natural):
         if path.name.startswith((".", "_")):
             continue
         if path.is_dir() and not suffix_of(path):
             yield from _files_in(path, skipped)
-        elif suffix_of(path) in READERS and not (suffix_of(path) == ".npz" and _is_model(path)):
+        elif suffix_of(path) in READERS and contents(path) not in ("a model", "labels"):
             yield path
         else:
             skipped.append(path)
@@ -64,9 +59,10 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
 
 class Inputs:
     def __init__(self, files: Sequence[Path], choice: Choice) -> None:
-        tables = [open_table(files[0], choice)]
-        choice = replace(choice, columns=tables[0].columns or choice.columns)
-        tables += [open_table(path, choice) for path in files[1:]]
+        tables = []
+        for path in files:
+            tables.append(open_table(path, choice))
+            choice = replace(choice, columns=tables[-1].columns or choice.columns)
         self.tables = [table for table in tables if table.count] or tables[:1]
         first = self.tables[0]
         for table in self.tables:

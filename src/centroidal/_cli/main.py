@@ -10,16 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .._pca.policy import PCAPolicy
 from . import commands
 
 ROWS_HELP = "files or folders of .npy, .npz, HDF5, Zarr, safetensors or Parquet"
 
 
-def _policy(text: str) -> PCAPolicy:
-    if text != "auto" and not (text.isdecimal() and int(text)):
-        raise argparse.ArgumentTypeError(f"must be auto or a positive whole number, not {text!r}")
-    return PCAPolicy.native_auto() if text == "auto" else PCAPolicy.fixed(int(text))
+def _auto_or_number(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -55,10 +52,15 @@ def _parser() -> argparse.ArgumentParser:
     for sub in (fit, label, report):
         sub.add_argument("rows", type=Path, nargs="+", metavar="ROWS", help=ROWS_HELP)
         sub.add_argument("--key", help="the array, the list column, or numeric columns A,B,...")
+        sub.add_argument(
+            "--id-column",
+            metavar="NAME",
+            help="a Parquet column that is no feature; Parquet labels carry it",
+        )
 
     fit.add_argument("--clusters", type=int, required=True, metavar="K")
     fit.add_argument(
-        "--pca", type=_policy, metavar="auto|N", help="project on principal axes first"
+        "--pca", type=_auto_or_number, metavar="auto|N", help="project on principal axes first"
     )
     fit.add_argument(
         "--coverage",
@@ -74,9 +76,6 @@ def _parser() -> argparse.ArgumentParser:
         "--diagnostics",
         action=argparse.BooleanOptionalAction,
         help="write q_margin and gap; on for .npz and .parquet",
-    )
-    label.add_argument(
-        "--id-column", metavar="NAME", help="carry this Parquet column into the output"
     )
 
     convert = command(

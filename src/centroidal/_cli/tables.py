@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._backends.contract import Array
-from .._rows.adapters import adapt, arrow_lists
+from .._rows.adapters import adapt, arrow_lists, is_arrow_list, is_arrow_number
 from .._rows.rows import Rows, block_dtype
 from .._runtime.extras import require
 
@@ -199,21 +199,14 @@ def _parquet_columns(path: Path, schema: Any, choice: Choice) -> list[str]:
     """One list column, or several numeric ones."""
     kinds = require("pyarrow", "files").types
 
-    def is_number(kind: Any) -> bool:
-        return bool(kinds.is_floating(kind) or kinds.is_integer(kind) or kinds.is_boolean(kind))
-
     index = [
         name
         for name in (schema.pandas_metadata or {}).get("index_columns", [])
         if isinstance(name, str)
     ]
     fields = [field for field in schema if field.name not in (choice.id_column, *index)]
-    lists = [
-        f.name
-        for f in fields
-        if kinds.is_nested(f.type) and is_number(getattr(f.type, "value_type", f.type))
-    ]
-    numbers = [field.name for field in fields if is_number(field.type)]
+    lists = [f.name for f in fields if is_arrow_list(f.type) and is_arrow_number(f.type.value_type)]
+    numbers = [field.name for field in fields if is_arrow_number(field.type)]
     floats = [field.name for field in fields if kinds.is_floating(field.type)]
     if choice.key is not None:
         names = [choice.key] if choice.key in schema.names else choice.key.split(",")
@@ -232,7 +225,7 @@ def _parquet_columns(path: Path, schema: Any, choice: Choice) -> list[str]:
         problem = (
             "has several list columns"
             if lists
-            else "mixes integer columns, which may be ids, with floats"
+            else "mixes integer columns, which may be ids (see --id-column), with floats"
         )
     else:
         raise ValueError(f"{path} has no list or numeric column; it has: {_listing(schema.names)}")
@@ -248,6 +241,8 @@ def _parquet(path: Path, choice: Choice) -> Table:
     open_file = partial(parquet.ParquetFile, path, buffer_size=2**20, pre_buffer=False)
     with open_file() as file:
         schema, count = file.schema_arrow, file.metadata.num_rows
+        if not count:  # its column types may be unknown, and do not matter
+            return Table(path, (0, 1), np.dtype(np.uint8))
         names, ids = (
             _parquet_columns(path, schema, choice),
             [choice.id_column] * bool(choice.id_column),
@@ -256,10 +251,8 @@ def _parquet(path: Path, choice: Choice) -> Table:
             raise ValueError(
                 f"{path} has no column {choice.id_column!r}; it has: {_listing(schema.names)}"
             )
-        head = next(file.iter_batches(256, columns=names), None) or schema.empty_table().select(
-            names
-        )
-    first, listed = adapt(head, str(path)), hasattr(schema.field(names[0]).type, "value_type")
+        head = next(file.iter_batches(256, columns=names))
+    first, listed = adapt(head, str(path)), is_arrow_list(schema.field(names[0]).type)
 
     def stream(size: int) -> Iterator[Batch]:
         with open_file() as file:
@@ -275,8 +268,10 @@ def _parquet(path: Path, choice: Choice) -> Table:
                 )
                 start += len(batch)
 
-    shape = (count, first.shape[1] if count else first.shape[1] or 1)
+    shape = (count, first.shape[1])
     id_type = schema.field(ids[0]).type if ids else None
+    if hasattr(id_type, "index_type"):  # each shard has categories of its own
+        id_type = schema.field(ids[0]).type.value_type
     # A null further on becomes NaN, which needs a float.
     dtype = first.dtype if first.dtype.kind == "f" else np.float64
     return _checked(

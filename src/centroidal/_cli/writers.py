@@ -14,7 +14,7 @@ from .._backends.contract import Array
 from .._runtime.atomic import replacing
 from .._runtime.extras import require
 from .inputs import Inputs
-from .tables import Table
+from .tables import Table, naming
 
 COLUMNS = ("label", "q_margin", "gap")
 
@@ -28,14 +28,6 @@ class Labelled(NamedTuple):
 
 
 Write = Callable[[Labelled], None]
-
-
-def refuse_overwriting(output: Path, inputs: Sequence[Path]) -> None:
-    for path in inputs:
-        if (
-            output.exists() and output.samefile(path)
-        ) or path.resolve() in output.resolve().parents:
-            raise ValueError(f"the output {output} would overwrite the input {path}")
 
 
 def _begin_npy(file: IO[bytes], dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
@@ -88,7 +80,9 @@ def _parquet(
         raise ValueError(
             f"the id column cannot be called {id_column!r}: the output has one of its own"
         )
-    schema = arrow.schema(fields + [(id_column, inputs.tables[0].id_type)] * bool(id_column))
+    schema = arrow.schema(
+        fields + [(id_column, inputs.tables[0].id_type or arrow.null())] * bool(id_column)
+    )
     encodings = {
         "use_dictionary": ["source", "label"],
         "column_encoding": {"row": "DELTA_BINARY_PACKED"},
@@ -101,7 +95,9 @@ def _parquet(
                 np.zeros(count, np.int32), [str(batch.table.path)]
             )
             columns = [source, np.arange(batch.start, batch.start + count), *batch.results]
-            writer.write_table(arrow.table(columns + [batch.ids] * bool(id_column), schema=schema))
+            with naming(batch.table.path):  # its ids may not fit the first file's type
+                table = arrow.table(columns + [batch.ids] * bool(id_column), schema=schema)
+            writer.write_table(table)
 
         yield write
 

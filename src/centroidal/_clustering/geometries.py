@@ -90,8 +90,11 @@ def cholesky_factor(gram: Array) -> Array:
 def geometry_or_euclidean(geometry: Any) -> Any:
     if geometry is None:
         return EuclideanGeometry()
-    if not (hasattr(geometry, "inner") and hasattr(geometry, "norm")):
-        raise TypeError(f"a geometry needs the methods inner and norm; {geometry!r} lacks them")
+    if isinstance(geometry, type) or not (hasattr(geometry, "inner") and hasattr(geometry, "norm")):
+        raise TypeError(
+            "geometry must be an instance with the methods inner and norm, such as "
+            f"WeightedEuclideanGeometry(weights), not a {type(geometry).__name__}"
+        )
     return geometry
 
 

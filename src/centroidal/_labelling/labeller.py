@@ -21,11 +21,11 @@ from .._backends.contract import (
 )
 from .._pca.operator import PCAOperator
 from .._pca.policy import PCAPolicy
-from .._rows.adapters import adapt
+from .._rows.adapters import adapt, column_names
 from .._rows.asking import ask, check_width, checked_centers, neighbours_question
 from .._rows.lazy import is_lazy, map_lazily, whole_rows
 from .._rows.mapped import LinearMap, RowMap, UnitLength, apply_maps, mapped
-from .._rows.rows import InvalidRowError, Rows, as_block, finite_matrix
+from .._rows.rows import Rows, as_block, finite_matrix
 from .._runtime.atomic import StrPath
 from .._runtime.settings import active_backend, whole_number
 from . import model_file
@@ -144,12 +144,23 @@ class Labeller:
     # ---- other ways to make one
 
     @classmethod
+    def _for_one_call(
+        cls, centers: Any, lambda_open: float, local_of_old: Any, offset: int, dtype: Any = None
+    ) -> "Labeller":
+        """It must not outlive the call, since it takes no copy of the centres."""
+        labeller = cls.__new__(cls)
+        labeller._adopt(checked_centers(centers), lambda_open, local_of_old, offset)
+        if dtype is not None:
+            labeller._dtype = dtype
+        return labeller
+
+    @classmethod
     def fit(
         cls,
         rows: Any,
         n_clusters: int,
         *,
-        pca: PCAPolicy | None = None,
+        pca: PCAPolicy | int | str | None = None,
         coverage: float = 0.99,
         metric: str = "euclidean",
         sample: int | None = None,
@@ -332,6 +343,13 @@ class Labeller:
     def _rows(self, rows: Any, projection: tuple[LinearMap, ...]) -> Rows:
         source = Rows(rows)
         self._check_width(source.width, projection)
+        if projection == self._projection and (names := column_names(rows)):
+            for found, fitted in zip(names, self.notes.get("columns", ()), strict=False):
+                if found != fitted:
+                    raise ValueError(
+                        f"rows has the column {found!r} where the model was fitted on {fitted!r}; "
+                        'select notes["columns"], or pass a plain array'
+                    )
         return mapped(source, projection + self._scaling)
 
     def _least_distances(self, rows: Any) -> Any:
@@ -397,58 +415,3 @@ class Labeller:
         else:
             answers = Answers(labels, np.empty(count), np.empty(count))
         return answers if search.answer(block, question, answers) < 0 else None
-
-
-def label_rows(
-    z: Any,
-    centers: Any,
-    lambda_open: float = math.inf,
-    local_of_old: Any = None,
-    offset: int = 0,
-    *,
-    chunk: int | None = None,
-    diagnostics: bool = False,
-    on_invalid: OnInvalid = "raise",
-    out: Any = None,
-    progress: bool = False,
-) -> Any:
-    """Label `(..., d)` rows by the nearest of `(K, d)` centres, with the float64 definition's bits.
-
-    The arguments and results are those of `Labeller` and `Labeller.label`. `chunk` is a hint
-    that changes nothing: blocks are sized to the cache and the threads.
-    """
-    if chunk is not None:
-        whole_number(chunk, "chunk", 1)
-    labeller = _for_one_call(centers, lambda_open, local_of_old, offset)
-    return labeller._label(z, (), diagnostics, on_invalid, out, progress)
-
-
-def nearest_index(rows: Any, centers: Any, dtype: np.dtype[Any]) -> Any:
-    """Each row's nearest centre, as int32 or int64."""
-    labeller = _for_one_call(centers, math.inf, None, 0)
-    labeller._dtype = dtype
-    try:
-        return labeller.label(rows)
-    except InvalidRowError as error:  # these callers have no on_invalid
-        raise error.because(error.args[2].removesuffix(OOD_HINT)) from None
-
-
-def _for_one_call(centers: Any, lambda_open: float, local_of_old: Any, offset: int) -> Labeller:
-    labeller = Labeller.__new__(Labeller)  # it does not outlive the call, so it needs no copy
-    labeller._adopt(checked_centers(centers), lambda_open, local_of_old, offset)
-    return labeller
-
-
-def label_from_judge(
-    judge: Any,
-    z: Any,
-    element: str,
-    *,
-    chunk: int | None = None,
-    diagnostics: bool = False,
-    **options: Any,
-) -> Any:
-    """`label_rows` on projected rows, with the judge's rule for `element`."""
-    return label_rows(
-        z, *judge_rule(judge, element), chunk=chunk, diagnostics=diagnostics, **options
-    )

@@ -119,6 +119,8 @@ def summarize(labels: Any, q_margin: Any, gap: Any, *, top: int = 10) -> Summary
         along += np.diff(frames.searchsorted(edges))
         if per_frame is not None:
             np.add.at(per_frame, frames, 1.0)
+        if (closeness < 0).any():
+            raise ValueError("gap holds negative values; the order is labels, q_margin, gap")
         margins.add(start, margin)
         gaps.add(start, closeness)
 

@@ -1,6 +1,7 @@
 """From rows to a model: hold rows out, fit PCA, run k-means, calibrate."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -12,12 +13,14 @@ from .._clustering.fitting import Options, fit
 from .._clustering.seeding import random_source
 from .._clustering.spaces import metric_space
 from .._pca.operator import fit_operator
-from .._pca.policy import PCAPolicy
+from .._pca.policy import PCAPolicy, as_policy
+from .._rows.adapters import column_names
 from .._rows.mapped import LinearMap
 from .._rows.parts import Part, Parts, parts_of, take
 from .._rows.rows import Rows, check_finite, drawn_from
 from .._runtime.settings import whole_number
 from .calibration import rows_needed
+from .model_file import MAX_NOTES
 
 MOST_HELD_OUT_VALUES = 2**24  # they are held in memory
 
@@ -25,6 +28,11 @@ MOST_HELD_OUT_VALUES = 2**24  # they are held in memory
 def _leave_out(part: Part, positions: Array) -> None:
     part.state["sample_weight"] = np.ones(part.rows.count)
     part.weights[part.own(positions)] = 0
+
+
+def column_notes(names: Sequence[str]) -> dict[str, Any]:
+    """A table's column names, if they fit, so that a later table cannot be read out of order."""
+    return {"columns": list(names)} if names and len(json.dumps(names)) < MAX_NOTES - 1000 else {}
 
 
 def held_out_count(count: int, width: int, n_clusters: int, coverage: float) -> int:
@@ -37,7 +45,7 @@ def train(
     make: Callable[..., Any],
     rows: Any,
     n_clusters: int,
-    pca: PCAPolicy | None,
+    pca: PCAPolicy | int | str | None,
     coverage: float,
     metric: str,
     sample: int | None,
@@ -46,6 +54,7 @@ def train(
 ) -> Any:
     """A calibrated model, from the constructor `make`."""
     everything, space, needed = parts_of(rows, "rows"), metric_space(metric), rows_needed(coverage)
+    policy = None if pca is None else as_policy(pca)
     n_clusters, count = whole_number(n_clusters, "n_clusters", 1), everything.count
     if count < n_clusters + needed:
         raise ValueError(
@@ -76,7 +85,7 @@ def train(
     else:
         parts.run(_leave_out, drawn)
     with drawn_from("rows", everything.shape, np.sort(drawn[held:])) if sampled else nullcontext():
-        operator = None if pca is None else fit_operator(None, parts, pca)
+        operator = fit_operator(None, parts, policy) if policy else None
         if operator:
             space = space.after(LinearMap(operator.embed_op))
         result = fit(parts, n_clusters, space, Options(random_state=rng, progress=progress))
@@ -84,9 +93,10 @@ def train(
         "rows": count,
         "fitted_rows": used,
         "sample": used if sampled else None,
-        "pca": pca and pca.identity,
+        "pca": policy and policy.identity,
         "iterations": result.n_iterations,
         "converged": result.converged,
+        **column_notes(column_names(rows)),
     }
     fields = {
         "centers": result.centers,

@@ -39,6 +39,15 @@ def broken_stick_dim(eigenvalues: Any) -> int:
         return int(np.sum(broken_stick(len(values)) <= values / np.sum(values)))
 
 
+def as_policy(pca: Any) -> "PCAPolicy":
+    """From a policy, "auto" or a number of axes."""
+    if isinstance(pca, PCAPolicy):
+        return pca
+    if isinstance(pca, str) and pca == "auto":
+        return PCAPolicy.native_auto()
+    return PCAPolicy.fixed(whole_number(pca, 'pca, unless it is "auto" or a PCAPolicy,', 1))
+
+
 @dataclass(frozen=True)
 class PCAPolicy:
     """Keep `k` axes ("fixed_k"), or as many as the broken-stick rule gives ("native_auto")."""

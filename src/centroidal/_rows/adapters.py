@@ -1,7 +1,8 @@
 """Gives arrays from other libraries a NumPy `shape` and `dtype` and slices that convert."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,10 @@ def adapt(data: Any, name: str) -> Any:
         if hasattr(data, "mask"):
             raise TypeError(f"{name} is a masked array; fill it or drop the masked rows first")
         return np.asarray(data)
+    if isinstance(data, str | PathLike | Mapping):
+        raise TypeError(
+            f"{name} must be an array, not a {type(data).__name__}; pass an array read from it"
+        )
     if adapter := _ADAPTERS.get(library_of(data)):
         return adapter(data, name)
     if hasattr(data, "nnz"):
@@ -53,8 +58,12 @@ def _refuse_column(name: str, column: object, dtype: object) -> TypeError:
 
 
 def _from_pandas(frame: Any, name: str) -> Any:
-    if frame.ndim == 1:
-        return frame.to_numpy()
+    if frame.ndim == 1 or frame.shape[1] == 1:
+        cells = frame.to_numpy().reshape(-1)
+        if cells.dtype == object and any(np.ndim(cell) == 1 for cell in cells):
+            return _from_cells(cells, name)
+        if frame.ndim == 1:
+            return cells
     for column, dtype in frame.dtypes.items():
         if dtype.kind not in "biuf":
             raise _refuse_column(name, column, dtype)
@@ -63,6 +72,32 @@ def _from_pandas(frame: Any, name: str) -> Any:
         return Slices(frame.shape, dtype, lambda a, b: frame.iloc[a:b].to_numpy(dtype))
     wide = np.dtype(np.float64)  # nullable columns: a missing value becomes NaN
     return Slices(frame.shape, wide, lambda a, b: frame.iloc[a:b].to_numpy(wide, na_value=np.nan))
+
+
+def _from_cells(cells: Array, name: str) -> Slices:
+    """A column with a vector in each cell. A missing one becomes NaN."""
+    width = next(len(cell) for cell in cells if np.ndim(cell) == 1)
+
+    def read(start: int, stop: int) -> Array:
+        block = np.full((stop - start, width), np.nan)
+        for row, cell in enumerate(map(np.asarray, cells[start:stop]), start):
+            if cell.ndim and (cell.shape != (width,) or cell.dtype.kind not in "biuf"):
+                raise ValueError(f"{name}: row {row} is not a vector of {width} real numbers")
+            if cell.ndim:
+                block[row - start] = cell
+        return block
+
+    return Slices((len(cells), width), np.dtype(np.float64), read)
+
+
+def column_names(data: Any) -> list[str]:
+    """Those of a frame with several columns; otherwise none."""
+    if library_of(data) not in ("pandas", "polars", "pyarrow"):
+        return []
+    names = (
+        data.column_names if hasattr(type(data), "column_names") else getattr(data, "columns", [])
+    )
+    return list(map(str, names)) if len(names) > 1 else []
 
 
 def _from_polars(frame: Any, name: str) -> Any:
@@ -82,21 +117,26 @@ def _from_arrow(data: Any, name: str) -> Any:
     import pyarrow as pa
 
     if isinstance(data, pa.Table | pa.RecordBatch):
-        if data.num_columns == 1 and pa.types.is_nested(data.schema.types[0]):
+        if data.num_columns == 1 and is_arrow_list(data.schema.types[0]):
             return _from_arrow(data.column(0), name)
         for field in data.schema:
-            if not _is_arrow_number(field.type):
+            if not is_arrow_number(field.type):
                 raise _refuse_column(name, field.name, field.type)
         dtype = np.result_type(np.uint8, *map(_arrow_dtype, data.columns))
         return Slices(data.shape, dtype, lambda a, b: np.array(data[a:b].columns, dtype).T)
-    if not hasattr(data.type, "value_type"):
+    if not is_arrow_list(data.type):
         return np.asarray(data)
-    if not _is_arrow_number(data.type.value_type):
+    if not is_arrow_number(data.type.value_type):
         raise TypeError(f"{name} must hold real numbers, not {data.type}")
     return arrow_lists(data, name)
 
 
-def _is_arrow_number(kind: Any) -> bool:
+def is_arrow_list(kind: Any) -> bool:
+    """Lists of any sort, and fixed-shape tensors, which are stored as lists."""
+    return hasattr(getattr(kind, "storage_type", kind), "value_field")
+
+
+def is_arrow_number(kind: Any) -> bool:
     from pyarrow import types
 
     return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind))
@@ -110,6 +150,8 @@ def arrow_lists(column: Any, name: str, width: int | None = None, first_row: int
     """An Arrow column of equally long lists. A null, in or of a list, becomes NaN."""
     import pyarrow.compute as pc
 
+    if hasattr(column.type, "storage_type"):
+        column = column.cast(column.type.storage_type)
     lengths = pc.list_value_length(column)
     if width is None:
         width = getattr(column.type, "list_size", None) or pc.first(lengths).as_py() or 0

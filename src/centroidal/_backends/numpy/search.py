@@ -58,7 +58,9 @@ def least_per_row(
 
 
 def kth_least_or_more(scores: Array, k: int) -> Array:
-    """The least scores of `k` disjoint sets of centres belong to `k` centres."""
+    if k > 4:
+        return np.asarray(np.partition(scores, k - 1, axis=0)[k - 1])
+    # Faster: the least scores of k disjoint sets of centres belong to k centres.
     return np.asarray(np.max([scores[first::k].min(axis=0) for first in range(k)], axis=0))
 
 
