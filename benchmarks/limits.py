@@ -31,10 +31,15 @@ def products_per_second(bits):
         _multiply(raw[-raw.ctypes.data % 64 // 4 :], words)
 
     multiply(0, 0)
-    return 8 * ROUNDS * TILE * STEP * (32 // bits) / burst(lambda: map_ranges(multiply, 8, 1), 1)
+    return 8 * ROUNDS * TILE * STEP * (32 // bits) / burst(lambda: map_ranges(multiply, 8, 1), 0.2)
 
 
 def bytes_per_second():
     values = np.ones(2**27, np.float32)
-    seconds = burst(lambda: map_ranges(lambda a, b: values[a:b].max(), len(values), 2**21), 1)
+    seconds = burst(lambda: map_ranges(lambda a, b: values[a:b].max(), len(values), 2**21), 0.2)
     return values.nbytes / seconds
+
+
+def per_second(limit):
+    """`limit` is "memory" or a number of bits."""
+    return bytes_per_second() if limit == "memory" else products_per_second(limit)

@@ -1,5 +1,7 @@
 from functools import partial
 
+import numpy as np
+
 import centroidal
 
 from .. import peers
@@ -31,45 +33,49 @@ def race_case(case, dtype):
     return race({"ours": ours, **calls}), diagnostics, wrong
 
 
-def share_of_limit(case, dtype, seconds, products, reads):
+def share_of_limit(case, dtype, seconds, method, peaks):
     """The least time that screening every centre, or reading the rows, could take over ours."""
-    from centroidal._backends.numba.search import Search
-
-    rows, centers = case.arrays(dtype)
-    method = Search(centers).ladder(len(rows), 1, lambda: rows[:8])[0]
-    arithmetic, memory = len(rows) * centers.size / products(method.bits), rows.nbytes / reads
+    values = case.count * case.width
+    arithmetic = values * case.clusters / peaks[method.bits]
+    memory = values * np.dtype(dtype).itemsize / peaks["memory"]
     name = f"{'float' if method.bits == 32 else 'int'}{method.bits}{', pruned' * method.pruned}"
     limit = "memory" if memory > arithmetic else "arithmetic"
     return name, f"{max(arithmetic, memory) / seconds:.0%} of {limit}"
 
 
 def table():
-    from functools import cache
+    from centroidal._backends.numba.search import Search
 
     from .. import limits
 
-    products, reads = cache(limits.products_per_second), limits.bytes_per_second()
+    results, peaks = [], dict.fromkeys([32, 16, 8, "memory"], 0)
+    for case in GRID:
+        for dtype in DTYPES:
+            rows, centers = case.arrays(dtype)
+            method = Search(centers).ladder(len(rows), 1, rows[:8].copy)[0]
+            results.append((case, dtype, method, *race_case(case, dtype)))
+        # Measured all through the run, so that one slow moment cannot flatter the shares.
+        peaks = {name: max(peak, limits.per_second(name)) for name, peak in peaks.items()}
+
     yield header(
         *("case", "dtype", "ours", "fastest peer", "ratio", "with diagnostics"),
         *("screen", "share of limit", "wrong labels: faiss / scikit-learn / intelex / SciPy"),
     )
     ratios = []
-    for case in GRID:
-        for dtype in DTYPES:
-            bare, diagnostics, wrong = race_case(case, dtype)
-            peer, seconds = fastest_peer(bare)
-            ratios += [seconds / bare["ours"], diagnostics["faiss"] / diagnostics["ours"]]
-            yield cells(
-                *(case, dtype, duration(bare["ours"]), f"{peer}, {duration(seconds)}"),
-                *map(times_faster, ratios[-2:]),
-                *share_of_limit(case, dtype, bare["ours"], products, reads),
-                " / ".join(map(str, wrong.values())),
-            )
-    peaks = ", ".join(f"{products(bits) / 1e9:,.0f} at {bits} bits" for bits in (32, 16, 8))
+    for case, dtype, method, bare, diagnostics, wrong in results:
+        peer, seconds = fastest_peer(bare)
+        ratios += [seconds / bare["ours"], diagnostics["faiss"] / diagnostics["ours"]]
+        yield cells(
+            *(case, dtype, duration(bare["ours"]), f"{peer}, {duration(seconds)}"),
+            *map(times_faster, ratios[-2:]),
+            *share_of_limit(case, dtype, bare["ours"], method, peaks),
+            " / ".join(map(str, wrong.values())),
+        )
+    products = ", ".join(f"{peaks[bits] / 1e9:,.0f} at {bits} bits" for bits in (32, 16, 8))
     yield (
         f"\nGeometric mean: **{geometric_mean(ratios)}** over all cells, "
         f"{geometric_mean(ratios[::2])} without diagnostics. "
         f"Least: {times_faster(min(ratios))}.\n\n"
-        f"{machine()} Limits measured in the same run: memory {reads / 1e9:.0f} GB/s; "
-        f"billions of multiply-adds a second, {peaks}."
+        f"{machine()} Limits measured in the same run: memory {peaks['memory'] / 1e9:.0f} GB/s; "
+        f"billions of multiply-adds a second, {products}."
     )

@@ -17,7 +17,7 @@ def table():
         rivals = peers.labellers(centers)
         rivals.pop("intelex", None)  # it cannot be handed centres without a fit of minutes
         calls = {name: partial(call, rows) for name, call in rivals.items()}
-        yield comparison(race({"ours": ours, **calls}, 2), "`label_rows`", f"{case}, {dtype}")
+        yield comparison(race({"ours": ours, **calls}, 1, 0.5), "`label_rows`", f"{case}, {dtype}")
     for case in GRID:
         rows, centers = case.arrays("float32")
         ours = partial(centroidal.nearest, rows, centers, 8)

@@ -5,6 +5,7 @@ arguments, keep no state that changes a result, and may run on several blocks at
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -47,6 +48,10 @@ class Answers(NamedTuple):
         each = question.k if question.kind == NEIGHBOURS else 1
         part = slice(start * each, stop * each)
         return Answers(self.winners[part], self.first[part], self.second[part])
+
+
+# As `Answers(*arrays)`, without the Python frame that a one-row call would notice.
+new_answers: Callable[[tuple[Array, Array, Array]], Answers] = partial(tuple.__new__, Answers)
 
 
 def is_outside(s1: Any, lambda_open: float) -> Any:

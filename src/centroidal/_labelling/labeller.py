@@ -18,6 +18,7 @@ from .._backends.contract import (
     Backend,
     Question,
     Search,
+    new_answers,
 )
 from .._pca.operator import PCAOperator
 from .._pca.policy import PCAPolicy
@@ -411,7 +412,7 @@ class Labeller:
             block = apply_maps(block, projection + self._scaling)
         labels = np.empty(count, self._dtype)
         if question.kind == LABELS:
-            answers = Answers(labels, UNUSED, UNUSED)
+            answers = new_answers((labels, UNUSED, UNUSED))
         else:
-            answers = Answers(labels, np.empty(count), np.empty(count))
+            answers = new_answers((labels, np.empty(count), np.empty(count)))
         return answers if search.answer(block, question, answers) < 0 else None

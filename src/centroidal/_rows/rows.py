@@ -70,22 +70,19 @@ def block_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
     return np.dtype({1: np.uint8, 2: np.float32}.get(dtype.itemsize, np.float64))
 
 
-def is_block(data: Any) -> bool:
-    """Whether a back end can take `data` as it is."""
-    if type(data) is not np.ndarray or data.ndim != 2 or data.dtype not in BLOCK_DTYPES:
-        return False
-    flags = data.flags
-    return bool(flags.c_contiguous and flags.aligned)
-
-
-def as_block(data: Any) -> Array | None:
-    """`data` as one block if it is one, or is a 2-D array small enough to convert at once."""
+def as_block(data: Any, most: int = 2**14) -> Array | None:
+    """`data` as one block if it is one, or is a 2-D array of at most `most` values to convert."""
     if type(data) is not np.ndarray or data.ndim != 2:
         return None
-    if is_block(data):
+    if data.dtype in BLOCK_DTYPES and (flags := data.flags).c_contiguous and flags.aligned:
         return data
     plain = data.dtype.kind in "biuf" and data.itemsize <= 8
-    return data.astype(np.float64, order="C") if plain and data.size <= 2**14 else None
+    return data.astype(np.float64, order="C") if plain and data.size <= most else None
+
+
+def is_block(data: Any) -> bool:
+    """Whether a back end can take `data` as it is."""
+    return as_block(data, -1) is not None
 
 
 class Rows:

@@ -13,7 +13,7 @@ from .target import STEP, TILE
 from .tilted import Tilts, tilt_keys
 from .workspace import BATCH, BATCH_LINES, SLOTS
 
-L2_BYTES = 524_288  # for one run of the panel, which a batch of tiles then shares
+L2_BYTES = 786_432  # for one run of the panel, which a batch of tiles then shares
 
 
 @Kernel

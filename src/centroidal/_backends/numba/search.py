@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..contract import LABELS, NEIGHBOURS, UNUSED, Answers, Array, ForRanges, Question
+from ..contract import LABELS, NEIGHBOURS, UNUSED, Answers, Array, ForRanges, Question, new_answers
 from . import methods
 from .flat import scan, search_all
 from .grouping import group, group_count, sort_by_pivot
@@ -22,6 +22,7 @@ from .workspace import WORKSPACE
 
 QUICK_SECONDS = 1.5e-4  # less work than this repays neither a plan nor a second thread
 LONGEST_KERNEL_SECONDS = 0.2  # Ctrl-C waits for the kernel
+BYTES = np.dtype(np.uint8)
 NO_MEMO: Array = np.empty((0, 0), np.float32)
 UNLIMITED = (0.0, np.inf)
 
@@ -118,8 +119,9 @@ class Search:
         """
         centers, width = self.centers, block.shape[1]
         variant = (block.dtype, centers.dtype, method.bits, self.indices is None)
-        size = answers.winners.itemsize
-        raw = Answers(answers.winners.view(np.uint8), answers.first, answers.second)
+        winners, first, second = answers
+        size = winners.itemsize
+        raw = new_answers((winners.view(BYTES), first, second))
         if method is SCAN:
             return len(block), scan(
                 variant, block, centers, self.indices, question, raw, size, WORKSPACE.record

@@ -21,6 +21,7 @@ from .simd import (
     look_up,
     maximum,
     minimum,
+    prefetch,
     reinterpret,
     sqrt,
     store,
@@ -101,6 +102,14 @@ def certify(
 
 
 @helper
+def _fetch_center(centers: Array, center: int) -> None:
+    """Wide centres have left the cache by the time that they are rechecked."""
+    line_items = 64 // item_bytes(centers)
+    for column in range(0, min(centers.shape[1], 24 * line_items), line_items):
+        prefetch(centers, center * centers.shape[1] + column)
+
+
+@helper
 def recheck(
     rows: Array,
     centers: Array,
@@ -137,6 +146,8 @@ def recheck(
                 row, center = item(work.members, (tile, lane)), item(work.rivals, lane)
                 if first == BY_SLOT:
                     center = work.rivals[lane] = item(work.slot_centers, center)
+                if waiting and first != BY_SLOT and rows.shape[1] >= 256:
+                    _fetch_center(centers, item(work.rivals, first_lane(waiting)))
                 work.measured[lane] = measure(rows, row, centers, center, indices, work)
                 rechecks += 1
             offer(
