@@ -46,10 +46,8 @@ def _project(rows: Array, panels: Array, out: Array, workspace: Array) -> None:
                     prefetch(rows, ahead + j * ROWS)
                     x = convert(spread_column(rows, starts, j, a), np.float64)
                     a = a + x * load(panels, (panel, j * COLUMNS), DOUBLES)
-                    if columns > DOUBLES:
-                        b = b + x * load(panels, (panel, j * COLUMNS + DOUBLES), DOUBLES)
-                    if columns > 2 * DOUBLES:
-                        c = c + x * load(panels, (panel, j * COLUMNS + 2 * DOUBLES), DOUBLES)
+                    b = b + x * load(panels, (panel, j * COLUMNS + DOUBLES), DOUBLES)
+                    c = c + x * load(panels, (panel, j * COLUMNS + 2 * DOUBLES), DOUBLES)
                 sums = work.distances
                 store(sums, (0, 0, 0), a)
                 store(sums, (0, 0, ROWS * DOUBLES), b)
