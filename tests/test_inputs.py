@@ -1,5 +1,7 @@
 """Dtypes, layouts and containers all give the answers of a contiguous float64 copy."""
 
+import os
+
 import numpy as np
 import oracle
 import pytest
@@ -151,6 +153,24 @@ def test_stored_arrays_stream_in_and_out(backend, tmp_path, monkeypatch):
             found = label_rows(rows, CENTERS, 0.6, diagnostics=True, out=out)
             assert all(a is b for a, b in zip(found, out, strict=True))
             assert_same([array[:] for array in out], oracle.label(frames, CENTERS, 0.6))
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("kept", [5, 5000])
+def test_a_blosc_chunk_that_was_cut_short_is_refused(tmp_path, version, kept):
+    zarr, numcodecs = pytest.importorskip("zarr"), pytest.importorskip("numcodecs")
+    noise = np.random.default_rng(0).integers(
+        256, size=(900, 6), dtype="u1"
+    )  # Blosc only copies it
+    codec = numcodecs.Blosc() if version == 2 else zarr.codecs.BloscCodec()
+    group = zarr.open_group(tmp_path, zarr_format=version)
+    stored = group.create_array("deep/rows", data=noise, compressors=codec)
+    assert_same([label_rows(stored, noise[:9])], [label_rows(noise, noise[:9])])
+    os.truncate(tmp_path / "deep/rows" / ("0.0" if version == 2 else "c/0/0"), kept)
+    with pytest.raises(ValueError, match=f"deep/rows/.* is cut short, at {kept:,} bytes"):
+        label_rows(stored, noise[:9])
+    with pytest.raises(TypeError, match="not a Zarr group"):
+        label_rows(group, noise[:9])
 
 
 def test_bad_out():

@@ -192,9 +192,22 @@ class _Bfloat16:
         return self._tensor[index].float().numpy()
 
 
+def _from_zarr(array: Any, name: str) -> Any:
+    if not hasattr(array, "dtype"):
+        raise TypeError(f"{name} must be an array, not a Zarr group; pass one of its arrays")
+    codecs = getattr(array, "compressors", ())
+    # Other codecs notice a short chunk, and a shard has a checksum.
+    if not codecs or "Blosc" not in type(codecs[-1]).__name__ or array.shards:
+        return array
+    from .blosc_guard import guarded
+
+    return guarded(array)
+
+
 _ADAPTERS = {
     "pandas": _from_pandas,
     "polars": _from_polars,
     "pyarrow": _from_arrow,
     "torch": _from_torch,
+    "zarr": _from_zarr,
 }
