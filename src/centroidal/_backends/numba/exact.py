@@ -1,63 +1,113 @@
 """The float64 definition, in NumPy's order of additions, and the nearest centres found by it."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from ..contract import Array
 from .jit import helper
-from .simd import convert, full, item, load, store, sum_lanes, where
+from .simd import (
+    convert,
+    first_lane,
+    full,
+    item,
+    load,
+    load_block,
+    load_first,
+    prefetch,
+    sqrt,
+    store,
+    sum_lines,
+    transpose,
+    where,
+)
 from .target import TILE
 
 NO_CENTER = np.int32(2**31 - 1)  # loses every tie
 
 
 @helper
-def residual_product(
-    rows: Array, row: int, centers: Array, center: int, indices: Array | None, work: Any
-) -> float:
-    """`(t * t).sum()`, or with indices `(t * u).sum()`, for the residual `t`."""
-    start, count, depth = 0, rows.shape[1], 0
+def from_lane(work: Any, first: int) -> Any:
+    """Consecutive numbers, one a lane."""
+    return load(work.slot_numbers, 0, TILE) + first
+
+
+@helper
+def pair_up(work: Any, width: int, rows: Any, centers: Any) -> None:
+    """Name each lane's row and centre, for `residual_products` and `measure`."""
+    store(work.pairs, 0, convert(rows, np.int64) * width)
+    store(work.pairs, 1, convert(centers, np.int64) * width)
+
+
+@helper
+def _multiply(
+    rows: Array, centers: Array, indices: Array | None, start: int, count: int, lane: int, work: Any
+) -> None:
+    """One pair's products over `count` columns, as eight running sums and the leftovers."""
+    row, center = item(work.pairs, (0, lane)) + start, item(work.pairs, (1, lane)) + start
+    sums = full(0.0, 8, 1)
+    for j in range(0, count - 7, 8):
+        prefetch(centers, center + count + j)
+        x, c = load(rows, (0, row + j), 8), load(centers, (0, center + j), 8)
+        steps = convert(x, np.float64) - convert(c, np.float64)
+        sums = sums + steps * (steps if indices is None else load(indices, (0, center + j), 8))
+    store(work.sums, lane, sums)
+    left = count & 7
+    if left:
+        row, center = row + count - left, center + count - left
+        x, c = load_first(rows, (0, row), left, 8), load_first(centers, (0, center), left, 8)
+        steps = convert(x, np.float64) - convert(c, np.float64)
+        factors = steps if indices is None else load_first(indices, (0, center), left, 8)
+        store(work.leftovers, lane, steps * factors)
+
+
+@helper
+def residual_products(
+    rows: Array, centers: Array, indices: Array | None, lanes: int, work: Any
+) -> Any:
+    """`(t * t).sum()`, or with indices `(t * u).sum()`, for each pair's residual `t`, in `lanes`.
+
+    Products run along a pair's columns; the additions that must follow each other run across pairs.
+    """
+    start, count, depth, square = 0, rows.shape[1], 0, full(0.0, 8, 8)
     while True:
         while count > 128:  # descend into the left half; the right one waits on the stack
             half = count // 16 * 8
             work.pending[depth] = count - half
             count, depth = half, depth + 1
-        total, stop, leftover = 0.0, start + count, start + (count & -8)
-        if count >= 8:
-            sums = full(0.0, 8, 1)
-            while start < leftover:
-                x = convert(load(rows, (row, start), 8), np.float64)
-                steps = x - convert(load(centers, (center, start), 8), np.float64)
-                factors = steps if indices is None else load(indices, (center, start), 8)
-                sums = sums + steps * factors
-                start += 8
-            total = sum_lanes(sums)
-        while start < stop:
-            step = np.float64(item(rows, (row, start))) - item(centers, (center, start))
-            total += step * (step if indices is None else item(indices, (center, start)))
-            start += 1
+        waiting = lanes
+        while waiting:
+            _multiply(rows, centers, indices, start, count, first_lane(waiting), work)
+            waiting &= waiting - 1
+        for eight in range(0, TILE, 8):
+            if lanes >> eight & 255:
+                some = full(0.0, 8, 1)
+                if count >= 8:
+                    some = sum_lines(transpose(load_block(work.sums, eight, square)))
+                if count & 7:
+                    store(work.sums, eight, transpose(load_block(work.leftovers, eight, square)))
+                    for j in range(count & 7):
+                        some = some + load(work.sums, eight + j, 8)
+                store(work.partial, (depth, eight), some)
+        totals = load(work.partial, depth, TILE)
         while depth and item(work.pending, depth - 1) == 0:
             depth -= 1
-            total += item(work.partial, depth)
+            totals = totals + load(work.partial, depth, TILE)
         if depth == 0:
-            return total
-        count = item(work.pending, depth - 1)
-        work.pending[depth - 1], work.partial[depth - 1] = 0, total
+            return totals
+        start, count = start + count, item(work.pending, depth - 1)
+        work.pending[depth - 1] = 0
+        store(work.partial, depth - 1, totals)
 
 
 @helper
-def measure(
-    rows: Array, row: int, centers: Array, center: int, indices: Array | None, work: Any
-) -> float:
-    """The squared distance, or with indices the expectile loss."""
-    s = residual_product(rows, row, centers, center, None, work)
+def measure(rows: Array, centers: Array, indices: Array | None, lanes: int, work: Any) -> Any:
+    """The squared distance, or with indices the expectile loss, of each pair in `lanes`."""
+    s = residual_products(rows, centers, None, lanes, work)
     if indices is None:
         return s
-    if s == np.inf:
-        return s
-    return (s + math.sqrt(s) * residual_product(rows, row, centers, center, indices, work)) / 2
+    tilted = s + sqrt(s) * residual_products(rows, centers, indices, lanes, work)
+    return where(s == np.inf, s, tilted / 2)
 
 
 @helper
@@ -86,14 +136,19 @@ def scan_lane(
 ) -> int:
     """Offer the lane every centre. Returns how many were measured."""
     row = item(work.members, (tile, lane))
-    for center in range(len(centers)):
-        distance = measure(rows, row, centers, center, indices, work)
-        if not distance > item(work.distances, (tile, k - 1, lane)):
-            offer(
-                work, tile, k, 1 << lane, full(np.int32(center), TILE, 1), full(distance, TILE, 1)
-            )
-            if center == 0 and not distance < np.inf:
-                for column in range(rows.shape[1]):
-                    if not np.isfinite(item(rows, (row, column))):
-                        return 1
+    for first in range(0, len(centers), TILE):
+        lanes = (1 << min(TILE, len(centers) - first)) - 1
+        pair_up(work, rows.shape[1], full(row, TILE, 1), from_lane(work, first))
+        distances = measure(rows, centers, indices, lanes, work)
+        store(work.values, 0, distances)
+        lanes &= distances <= item(work.distances, (tile, k - 1, lane))
+        while lanes:
+            center = full(np.int32(first + first_lane(lanes)), TILE, 1)
+            distance = full(item(work.values, (0, first_lane(lanes))), TILE, 1)
+            offer(work, tile, k, 1 << lane, center, distance)
+            lanes &= lanes - 1 & (distances <= item(work.distances, (tile, k - 1, lane)))
+        if first == 0 and not item(work.values, 0) < np.inf:
+            for column in range(rows.shape[1]):
+                if not np.isfinite(item(rows, (row, column))):
+                    return TILE
     return len(centers)

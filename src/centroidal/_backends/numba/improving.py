@@ -3,12 +3,23 @@
 import numpy as np
 
 from ..contract import Array
-from .exact import measure
+from .exact import measure, pair_up
 from .jit import Kernel
 from .packing import Frame, Panel, pack_tile
 from .screen import ROUND_UP, TAG, fetch_ahead, screen
 from .settle import mark_tame, open_tile
-from .simd import convert, first_lane, item, load, reinterpret
+from .simd import (
+    convert,
+    first_lane,
+    full,
+    item,
+    load,
+    load_first,
+    reinterpret,
+    store,
+    store_first,
+    where,
+)
 from .target import STEP, TILE
 from .workspace import SLOTS
 
@@ -34,22 +45,29 @@ def improve(
         mark_tame(work, 0, count)
         tame = work.tame[0]
         wild = ~tame & (1 << count) - 1
-        for lane in range(count):
-            work.measured[lane] = item(limits, start + lane)
-        scaled = load(work.measured, 0, TILE) * (frame.scale * frame.scale * ROUND_UP)
+        held = load_first(limits, start, count, TILE)
+        weight = load_first(weights, start, count, TILE) if len(weights) else full(1.0, TILE, 1)
+        scaled = held * (frame.scale * frame.scale * ROUND_UP)
         limit = reinterpret(convert(scaled, np.float32), np.int32) | TAG
         for first in range(0, steps, run):
             upcoming = (rows, (start + TILE) * rows.shape[1] + fetch, 0 if first else pace)
             screen(panel, first, min(first + run, steps), lines, work, 0, work.keys, 0, 0, upcoming)
             for center in range(first * STEP, min(first * STEP + SLOTS, len(centers))):
                 near = wild | tame & (load(work.keys, center - first * STEP, TILE) <= limit)
+                if not near:
+                    continue
+                same = full(np.int32(center), TILE, 1)
+                pair_up(work, rows.shape[1], load(work.members, 0, TILE), same)
+                distances = measure(rows, centers, None, near, work)
+                near &= distances < held
+                if not len(gains):
+                    held = where(near, distances, held)
+                    continue
+                store(work.values, 0, (held - distances) * weight)
+                gain = item(gains, center)
                 while near:
-                    row = start + first_lane(near)
+                    gain += item(work.values, (0, first_lane(near)))
                     near &= near - 1
-                    distance = measure(rows, row, centers, center, None, work)
-                    if distance < item(limits, row):
-                        if len(gains):
-                            weight = item(weights, row) if len(weights) else 1.0
-                            gains[center] += (item(limits, row) - distance) * weight
-                        else:
-                            limits[row] = distance
+                gains[center] = gain
+        if not len(gains):
+            store_first(limits, start, count, held)

@@ -1,14 +1,25 @@
 """Row-by-row maps. Products are rounded before they are added, so every CPU gives the same bits."""
 
-import math
-
 import numpy as np
 
 from ..contract import Array
-from .exact import measure
+from .exact import from_lane, measure, pair_up
 from .jit import Kernel
-from .simd import convert, full, item, item_bytes, load, prefetch, spread_column, store
-from .target import LANES, X86
+from .simd import (
+    convert,
+    full,
+    item,
+    item_bytes,
+    load,
+    load_first,
+    prefetch,
+    spread_column,
+    sqrt,
+    store,
+    store_first,
+    where,
+)
+from .target import LANES, TILE, X86
 from .workspace import WORKSPACE, aligned
 
 DOUBLES = LANES // 2
@@ -68,12 +79,18 @@ def normalize(block: Array, out: Array) -> None:
 
 @Kernel
 def _normalize(rows: Array, zero: Array, out: Array, workspace: Array) -> None:
-    width = rows.shape[1]
-    for row in range(len(rows)):
-        squares = measure(rows, row, zero, 0, None, workspace[0])
-        length = math.sqrt(squares) if 0 < squares < np.inf else np.nan
-        for j in range(0, width - 7, 8):
-            prefetch(rows, (row + 2) * width + j)
-            store(out, (row, j), convert(load(rows, (row, j), 8), np.float64) / length)
-        for j in range(width & -8, width):
-            out[row, j] = item(rows, (row, j)) / length
+    work, width = workspace[0], rows.shape[1]
+    for start in range(0, len(rows), 8):  # few enough to stay in cache
+        count = min(8, len(rows) - start)
+        pair_up(work, width, from_lane(work, start), full(np.int32(0), TILE, 1))
+        squares = measure(rows, zero, None, (1 << count) - 1, work)
+        store(work.values, 0, where((squares > 0) & (squares < np.inf), sqrt(squares), np.nan))
+        for row in range(start, start + count):
+            length = item(work.values, (0, row - start))
+            for j in range(0, width - 7, 8):
+                prefetch(rows, (row + 8) * width + j)
+                store(out, (row, j), convert(load(rows, (row, j), 8), np.float64) / length)
+            left = width & 7
+            if left:
+                last = convert(load_first(rows, (row, width - left), left, 8), np.float64)
+                store_first(out, (row, width - left), left, last / length)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..contract import LABELS, Answers, Array, Question
-from .exact import measure
+from .exact import from_lane, measure, pair_up
 from .jit import Kernel, helper
 from .packing import Frame, Panel, pack_tile
 from .screen import ROUND_UP, TAG, fetch_ahead, forget_keys, lower_bound, screen, upper_bound
@@ -20,7 +20,20 @@ from .settle import (
     scan_wild,
     sifted_depth,
 )
-from .simd import full, item, item_bytes, load, magnitude, minimum, prefetch, sqrt, store
+from .simd import (
+    convert,
+    full,
+    item,
+    item_bytes,
+    load,
+    magnitude,
+    maximum,
+    minimum,
+    prefetch,
+    sqrt,
+    store,
+    store_first,
+)
 from .target import STEP, TILE
 from .workspace import SLOTS
 
@@ -92,12 +105,18 @@ def measure_groups(
     """Fill rows `first:last` of `spans` and of `reaches`, here as (other group, home pivot)."""
     work, scale = workspace[0], frame.scale
     for group in range(first, last):
-        for place in range(steps[group] * STEP, steps[group + 1] * STEP):
-            distance = measure(centers, max(members[place], 0), pivots, group, None, work)
-            own[place] = distance * scale * scale * ROUND_UP + 2.0**-120
-        for home in range(len(pivots)):
-            distance = measure(pivots, home, pivots, group, None, work)
-            spans[group, home] = 2 * np.sqrt(distance) * scale * ROUND_UP + 2.0**-60
+        pivot = full(np.int32(group), TILE, 1)
+        for place in range(steps[group] * STEP, steps[group + 1] * STEP, STEP):
+            store(work.members, 0, maximum(load(members, place, STEP), 0))
+            pair_up(work, centers.shape[1], load(work.members, 0, TILE), pivot)
+            scaled = measure(centers, pivots, None, (1 << STEP) - 1, work) * scale * scale
+            store_first(own, place, STEP, convert(scaled * ROUND_UP + 2.0**-120, np.float32))
+        for home in range(0, len(pivots), TILE):
+            count = min(TILE, len(pivots) - home)
+            pair_up(work, centers.shape[1], from_lane(work, home), pivot)
+            apart = sqrt(measure(pivots, pivots, None, (1 << count) - 1, work)) * scale
+            span = convert(apart * (2 * ROUND_UP) + 2.0**-60, np.float32)
+            store_first(spans, (group, home), count, span)
     for start in range(0, len(pivots), TILE):
         open_tile(pivots, None, start, min(TILE, len(pivots) - start), work, 0, 0)
         pack_tile(pivots, frame, panel.words, lines, work, 0, 0, True)

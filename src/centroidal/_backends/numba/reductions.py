@@ -1,7 +1,5 @@
 """Per-cluster sums, added in row order."""
 
-import math
-
 import numpy as np
 
 from ..contract import (
@@ -16,9 +14,25 @@ from ..contract import (
     WEIGHT_LOST,
     Array,
 )
-from .exact import residual_product
+from .exact import from_lane, pair_up, residual_products
 from .jit import Kernel, helper
-from .simd import convert, full, item, load, magnitude, max_lanes, maximum, prefetch, store
+from .simd import (
+    convert,
+    first_lane,
+    full,
+    item,
+    load,
+    load_first,
+    magnitude,
+    max_lanes,
+    maximum,
+    prefetch,
+    sqrt,
+    store,
+    store_first,
+    where,
+)
+from .target import TILE
 from .workspace import WORKSPACE
 
 
@@ -31,14 +45,17 @@ def _add_row(
     for j in range(0, width - 7, 8):
         x = convert(load(rows, (row, j), 8), np.float64)
         if centers is not None:
-            prefetch(rows, row * width + j + 512)
+            prefetch(rows, (row + TILE) * width + j)
             x = x - load(centers, (cluster, j), 8)
         store(sums, (cluster, j), load(sums, (cluster, j), 8) + x * factor)
-    for j in range(width & -8, width):
-        x = convert(load(rows, (row, j), 1), np.float64)
+    left = width & 7
+    if left:
+        at = (cluster, width - left)
+        x = convert(load_first(rows, (row, width - left), left, 8), np.float64)
         if centers is not None:
-            x = x - load(centers, (cluster, j), 1)
-        store(sums, (cluster, j), load(sums, (cluster, j), 1) + x * factor)
+            prefetch(rows, (row + TILE) * width + width - left)
+            x = x - load_first(centers, at, left, 8)
+        store_first(sums, at, left, load_first(sums, at, left, 8) + x * factor)
 
 
 @helper
@@ -65,9 +82,11 @@ def _tally(rows: Array, old: Array, new: Array, weights: Array, sums: Array) -> 
         sizes = full(0.0, 8, 1)
         for j in range(0, width - 7, 8):
             sizes = maximum(sizes, magnitude(convert(load(rows, (row, j), 8), np.float64)))
+        left = width & 7
+        if left:
+            last = load_first(rows, (row, width - left), left, 8)
+            sizes = maximum(sizes, magnitude(convert(last, np.float64)))
         size = max_lanes(sizes)
-        for j in range(width & -8, width):
-            size = max(size, abs(np.float64(item(rows, (row, j)))))
         for cluster, sign in ((source, -1.0), (target, 1.0)):
             if cluster >= 0:
                 _add_row(sums, cluster, sign * weight, rows, row, None)
@@ -103,23 +122,31 @@ def _residual_sums(
     workspace: Array,
 ) -> int:
     work = workspace[0]
-    for row in range(len(rows)):
-        cluster = item(assignments, row)
-        if cluster == -1:
-            continue
-        if not 0 <= cluster < len(centers):
-            return row
-        squares = residual_product(rows, row, centers, cluster, None, work)
-        if not squares < np.inf:
-            return row
-        weight = item(weights, row) if len(weights) else 1.0
-        length = factor = math.sqrt(squares)
+    for start in range(0, len(rows), TILE):
+        count = min(TILE, len(rows) - start)
+        clusters = load_first(assignments, start, count, TILE)
+        assigned = ~(clusters == -1) & (1 << count) - 1
+        lanes = assigned & (clusters >= 0) & (clusters < len(centers))
+        pair_up(work, rows.shape[1], from_lane(work, start), clusters)
+        squares = residual_products(rows, centers, None, lanes, work)
+        faulty = assigned & ~(lanes & (squares < np.inf))
+        if faulty:
+            return start + first_lane(faulty)
+        weight = load_first(weights, start, count, TILE) if len(weights) else full(1.0, TILE, 1)
+        lengths = factors = sqrt(squares)
         if indices is not None:
-            tilt = residual_product(rows, row, centers, cluster, indices, work)
-            factor = 1 + tilt / (2 * length) if length > 0 else 0.0
-            _add(sums, cluster, TILTS, weight * length * tilt)
-        _add_row(sums, cluster, weight * factor, rows, row, centers)
-        _add(sums, cluster, TOTAL, weight)
-        _add(sums, cluster, LENGTHS, weight * length)
-        _add(sums, cluster, SQUARES, weight * squares)
+            tilts = residual_products(rows, centers, indices, lanes, work)
+            factors = where(lengths > 0, tilts / (lengths * 2) + 1, 0)
+            store(work.values, 4 + TILTS, weight * lengths * tilts)
+        store(work.values, 4 + TOTAL, weight)
+        store(work.values, 4 + LENGTHS, weight * lengths)
+        store(work.values, 4 + SQUARES, weight * squares)
+        store(work.values, 4, weight * factors)
+        while lanes:
+            lane = first_lane(lanes)
+            lanes &= lanes - 1
+            cluster = item(assignments, start + lane)
+            _add_row(sums, cluster, item(work.values, (4, lane)), rows, start + lane, centers)
+            for column in range(TOTAL, TILTS if indices is None else 0):
+                _add(sums, cluster, column, item(work.values, (4 + column, lane)))
     return -1

@@ -7,12 +7,13 @@ import numpy as np
 from .. import contract
 from ..bounds import TAME_ROW
 from ..contract import DIAGNOSTICS, NEIGHBOURS, Answers, Array, Question
-from .exact import forget_neighbours, measure, offer, scan_lane
+from .exact import forget_neighbours, measure, offer, pair_up, scan_lane
 from .jit import helper
 from .packing import NEVER, Panel
 from .screen import ROUND_UP, TAG, lower_bound, upper_bound
 from .simd import (
     convert,
+    count_lanes,
     first_lane,
     full,
     item,
@@ -21,7 +22,6 @@ from .simd import (
     look_up,
     maximum,
     minimum,
-    prefetch,
     reinterpret,
     sqrt,
     store,
@@ -102,14 +102,6 @@ def certify(
 
 
 @helper
-def _fetch_center(centers: Array, center: int) -> None:
-    """Wide centres have left the cache by the time that they are rechecked."""
-    line_items = 64 // item_bytes(centers)
-    for column in range(0, min(centers.shape[1], 24 * line_items), line_items):
-        prefetch(centers, center * centers.shape[1] + column)
-
-
-@helper
 def recheck(
     rows: Array,
     centers: Array,
@@ -138,21 +130,13 @@ def recheck(
             keys = load(work.keys, turn - depth, TILE)
             survivors = lanes & (keys <= limit) & (keys > tried)
         if survivors:
-            store(work.rivals, 0, (keys & TAG) + max(first, 0))
-            waiting = survivors
-            while waiting:
-                lane = first_lane(waiting)
-                waiting &= waiting - 1
-                row, center = item(work.members, (tile, lane)), item(work.rivals, lane)
-                if first == BY_SLOT:
-                    center = work.rivals[lane] = item(work.slot_centers, center)
-                if waiting and first != BY_SLOT and rows.shape[1] >= 256:
-                    _fetch_center(centers, item(work.rivals, first_lane(waiting)))
-                work.measured[lane] = measure(rows, row, centers, center, indices, work)
-                rechecks += 1
-            offer(
-                work, tile, k, survivors, load(work.rivals, 0, TILE), load(work.measured, 0, TILE)
-            )
+            rivals = (keys & TAG) + first
+            if first == BY_SLOT:
+                rivals = look_up(work.slot_centers, keys & TAG)
+            pair_up(work, rows.shape[1], load(work.members, tile, TILE), rivals)
+            distances = measure(rows, centers, indices, survivors, work)
+            offer(work, tile, k, survivors, rivals, distances)
+            rechecks += count_lanes(survivors)
             limit = reinterpret(exact_limit(work, tile, k, scale), np.int32) | TAG
         turn += 1
     return rechecks

@@ -27,11 +27,13 @@ RECORD = np.dtype(
         ("terms", np.float32, (BATCH, 5, TILE)),
         ("distances", np.float64, (BATCH, MAX_NEIGHBOURS, TILE)),  # exact, ascending
         ("neighbours", np.int32, (BATCH, MAX_NEIGHBOURS, TILE)),
-        ("rivals", np.int32, TILE),  # the centres being rechecked
-        ("measured", np.float64, TILE),  # and their exact distances
+        ("pairs", np.int64, (2, TILE)),  # flat offsets of the rows and centres being measured
+        ("sums", np.float64, (TILE, 8)),  # each pair's eight running sums
+        ("leftovers", np.float64, (TILE, 8)),  # and its products past the last multiple of eight
+        ("partial", np.float64, (16, TILE)),  # the summation tree's stack: finished halves
+        ("pending", np.int64, 16),  # and the lengths of those to come
+        ("values", np.float64, (5, TILE)),  # for reading lanes one by one
         ("tame", np.int64, BATCH),  # masks of the lanes that the screen's range can hold
-        ("pending", np.int64, 16),  # the summation tree's stack
-        ("partial", np.float64, 16),
     ]
 )
 
@@ -44,6 +46,7 @@ def aligned(size: int) -> Array:
 class Workspace(threading.local):
     def __init__(self) -> None:
         self.record = aligned(RECORD.itemsize).view(RECORD)
+        self.record["sums"] = self.record["leftovers"] = 0  # idle lanes must not be subnormal
         self.record["slot_numbers"] = np.arange(SLOTS)
         self._lines: Array = np.empty(0, np.float32)
 

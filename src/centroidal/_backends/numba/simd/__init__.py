@@ -8,7 +8,7 @@ Arrays are C-contiguous. An index is an integer or a tuple, and missing trailing
 Numba has no float16, so uint16 arrays stand for it. `NUMBA_BOUNDSCHECK=1` checks every access.
 """
 
-from .across import first_lane, max_lanes, max_lines, sift, sum_lanes, sum_lines
+from .across import count_lanes, first_lane, max_lanes, max_lines, sift, sum_lines, transpose
 from .arithmetic import convert, fma, full, magnitude, maximum, minimum, reinterpret, sqrt, where
 from .dots import add_bytes, as_sums, dot_words
 from .memory import (
@@ -17,11 +17,13 @@ from .memory import (
     load,
     load_block,
     load_columns,
+    load_first,
     look_up,
     prefetch,
     spread,
     spread_column,
     store,
+    store_first,
     store_integer,
 )
 
@@ -29,6 +31,7 @@ __all__ = [
     "add_bytes",
     "as_sums",
     "convert",
+    "count_lanes",
     "dot_words",
     "first_lane",
     "fma",
@@ -38,6 +41,7 @@ __all__ = [
     "load",
     "load_block",
     "load_columns",
+    "load_first",
     "look_up",
     "magnitude",
     "max_lanes",
@@ -51,8 +55,9 @@ __all__ = [
     "spread_column",
     "sqrt",
     "store",
+    "store_first",
     "store_integer",
-    "sum_lanes",
     "sum_lines",
+    "transpose",
     "where",
 ]

@@ -1,6 +1,5 @@
 """Operations across the lines or the lanes of a vector."""
 
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -12,8 +11,15 @@ from .emitter import I1, I32, Emitter, Value, Vector, lowering, primitive
 
 @primitive
 def sum_lines(_: Any, vector: Any) -> Any:
-    result = Vector(vector.dtype, vector.lanes)
-    return result(vector), lowering(lambda e, v: [reduce(e.ir.fadd, e.lines(v))])
+    """Add neighbours until one is left: ((0+1)+(2+3))+((4+5)+(6+7)) for eight lines."""
+
+    def emit(e: Emitter, vector: Value) -> Any:
+        lines = e.lines(vector)
+        while len(lines) > 1:
+            lines = list(map(e.ir.fadd, lines[::2], lines[1::2]))
+        return lines
+
+    return Vector(vector.dtype, vector.lanes)(vector), lowering(emit)
 
 
 @primitive
@@ -24,26 +30,36 @@ def max_lines(_: Any, vector: Any) -> Any:
     return Vector(vector.dtype, vector.lanes)(vector), lowering(emit)
 
 
-def _across_lanes(join: Callable[..., Any]) -> Any:
-    def emit(e: Emitter, vector: Value) -> Any:
-        (total,) = e.lines(vector)
-        lanes = range(vector.type.lanes)
-        for level in range(len(lanes).bit_length() - 1):
-            total = join(e, total, e.shuffle(total, total, [i ^ (1 << level) for i in lanes]))
-        return e.ir.extract_element(total, I32(0))
-
-    return lowering(emit)
-
-
-@primitive
-def sum_lanes(_: Any, vector: Any) -> Any:
-    """Add neighbours until one is left: ((0+1)+(2+3))+((4+5)+(6+7)) for eight lanes."""
-    return vector.dtype(vector), _across_lanes(lambda e, a, b: e.ir.fadd(a, b))
-
-
 @primitive
 def max_lanes(_: Any, vector: Any) -> Any:
-    return vector.dtype(vector), _across_lanes(lambda e, a, b: e.pick(">", a, b))
+    def emit(e: Emitter, vector: Value) -> Any:
+        (most,) = e.lines(vector)
+        lanes = range(vector.type.lanes)
+        for level in range(len(lanes).bit_length() - 1):
+            most = e.pick(">", most, e.shuffle(most, most, [i ^ (1 << level) for i in lanes]))
+        return e.ir.extract_element(most, I32(0))
+
+    return vector.dtype(vector), lowering(emit)
+
+
+@primitive
+def transpose(_: Any, square: Any) -> Any:
+    def emit(e: Emitter, square: Value) -> Any:
+        lines = e.lines(square)
+        size = len(lines)
+        for bit in (1 << level for level in range(size.bit_length() - 1)):
+            # Exchange this bit of the line's number with that of the lane's.
+            lines = [
+                e.shuffle(
+                    lines[i & ~bit],
+                    lines[i | bit],
+                    [(j & ~bit | i & bit) + size * bool(j & bit) for j in range(size)],
+                )
+                for i in range(size)
+            ]
+        return lines
+
+    return square(square), lowering(emit)
 
 
 @primitive
@@ -65,3 +81,8 @@ def sift(_: Any, least: Any, block: Any) -> Any:
 @primitive
 def first_lane(_: Any, mask: Any) -> Any:
     return types.int64(types.int64), lowering(lambda e, mask: e.ir.cttz(mask.llvm, I1(1)))
+
+
+@primitive
+def count_lanes(_: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lowering(lambda e, mask: e.ir.ctpop(mask.llvm))

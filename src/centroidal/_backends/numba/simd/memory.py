@@ -19,6 +19,40 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     return result(array, index, lanes), lowering(emit)
 
 
+def _first_lanes(e: Emitter, array: Value, index: Value, count: Value, lanes: int) -> Any:
+    """The address and mask of the first `count` lanes, which is at least one."""
+    element, start = e.context.get_data_type(array.type.dtype), e.offset(array, index)
+    e.address(array, element, start, e.scalar(count), I64(-1))  # for its bounds check
+    numbers = ir.VectorType(I32, lanes)(list(range(lanes)))
+    mask = e.compare("<", numbers, e.splat(e.scalar(count, types.int32), lanes))
+    line = ir.VectorType(element, lanes)
+    pointer = e.ir.bitcast(e.address(array, element, start), line.as_pointer())
+    return line, f"v{lanes}{element.intrinsic_name}.p0", (pointer, I32(1), mask)
+
+
+@primitive
+def load_first(_: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
+    """As `load`, but it touches only `count` items; the other lanes are zero."""
+    result = Vector(loaded(array), lanes.literal_value)
+
+    def emit(e: Emitter, array: Value, index: Value, count: Value, _: Value) -> Any:
+        line, suffix, place = _first_lanes(e, array, index, count, result.lanes)
+        stored = e.call(f"llvm.masked.load.{suffix}", line, *place, line(None))
+        return [e.widen(stored, array.type.dtype)]
+
+    return result(array, index, count, lanes), lowering(emit)
+
+
+@primitive
+def store_first(_: Any, array: Any, index: Any, count: Any, vector: Any) -> Any:
+    def emit(e: Emitter, array: Value, index: Value, count: Value, vector: Value) -> Any:
+        _, suffix, place = _first_lanes(e, array, index, count, vector.type.lanes)
+        e.call(f"llvm.masked.store.{suffix}", ir.VoidType(), *e.lines(vector), *place)
+        return e.context.get_dummy_value()
+
+    return types.none(array, index, count, vector), lowering(emit)
+
+
 @primitive
 def load_block(_: Any, array: Any, index: Any, like: Any) -> Any:
     """Consecutive lines, as many and as long as those of `like`."""
