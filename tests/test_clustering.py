@@ -18,7 +18,7 @@ from centroidal import (
     expectile_clustering,
     kmeans,
 )
-from centroidal._clustering import fitting
+from centroidal._clustering import bounding, fitting
 
 FITS = [kmeans, expectile_clustering]
 SKEWED = blobs(1500, 4, 5)[0] + np.random.default_rng(1).exponential(0.6, (1500, 4))
@@ -41,7 +41,8 @@ def test_every_lloyd_step_is_exact_whatever_bounds_skip(backend, monkeypatch, da
         return result
 
     monkeypatch.setattr(fitting, "assign", checked)
-    monkeypatch.setattr(fitting, "BOUNDED_WORK", 0)
+    monkeypatch.setattr(bounding, "BOUNDED_WORK", 0)
+    monkeypatch.setattr(bounding, "SLOW_PASSES", np.inf)
     result = kmeans(rows, 64, init=rows[:64], tol=0)
     assert result.converged
     assert sum(step.drifts is not None for step in steps) >= 3

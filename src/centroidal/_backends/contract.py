@@ -68,16 +68,23 @@ def margin_and_gap(s1: Any, s2: Any, lambda_open: float, sqrt: Any) -> tuple[Any
 ForRanges = Callable[[Callable[[int, int], Any], int, float], list[Any]]
 
 
+# What a back end notes about a block: a few bytes a row, which steer speed and never an answer.
+Memory = dict[str, Any]
+
+
 class Plan(Protocol):
     """How one call will search its blocks."""
 
     row_seconds: float  # a rough cost, for sizing blocks
     best_rows: int  # smaller blocks run slower
 
-    def answer(self, block: Array, question: Question, answers: Answers) -> int:
+    def answer(
+        self, block: Array, question: Question, answers: Answers, memory: Memory | None = None
+    ) -> int:
         """Write the float64 definition's answers. Return the first invalid row, or -1.
 
-        A row is invalid when its least squared distance is NaN or infinite.
+        A row is invalid when its least squared distance is NaN or infinite. A caller that will
+        bring the same block to a search among nearby centres passes the same `memory` each time.
         """
 
 

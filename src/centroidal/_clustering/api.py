@@ -90,7 +90,8 @@ def expectile_clustering(
 
     def update(centers: Array, indices: Array) -> Array:
         if responds:  # the public method has no place for weights
-            return checked(best_response(parts, own, centers, indices, radius))
+            response = best_response(parts, own, centers, indices, radius)
+            return response if own is space else checked(response)
         assignments = parts.collect("assignments").reshape(-1).copy()
         return checked(
             strategy.update(parts.as_matrix(), assignments, centers.copy(), indices.copy(), radius)

@@ -1,6 +1,7 @@
 """The one fitting loop, for k-means and expectiles, in memory, on disk or on Dask."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
@@ -23,16 +24,18 @@ from .._rows.mapped import UnitLength, apply_maps
 from .._rows.parts import Parts, take
 from .._runtime.progress import progress_bar
 from .._runtime.settings import whole_number
-from .assigning import Step, assign, drifts_between, worst_fitted
+from .assigning import Step, assign, worst_fitted
+from .bounding import Policy, drifts_between
 from .geometries import real_array
 from .seeding import kmeans_plus_plus, random_rows, random_source
 from .spaces import Space
-from .sums import residual_sums
+from .sums import check_sums, residual_sums
 
 SEEDINGS = {"k-means++": kmeans_plus_plus, "random": random_rows}
-BOUNDED_WORK = 5e7  # rows x centres x columns below which bounds cost more than they save
 STALE = 1e3  # a tally is redone once this many times its size has been taken out of it
-ROUGH_STEPS, MOST_STEPS = 3, 2000  # gradient steps for a centre, while rows move and at the end
+MOST_STEPS = (
+    2000  # gradient steps for a centre once rows stay put; till then, more than one is waste
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +122,7 @@ class _Run:
         self.centers, self.indices = centers, indices
         self.tallies = np.zeros((len(centers), centers.shape[1] + 5))
         self.step: Step | None = None
+        self.policy = Policy(parts.count, centers)
         self.moved, self.empty, self.loss = parts.count, len(centers), math.inf
         parts.forget("assignments")  # an earlier start's result may hold them
 
@@ -133,10 +137,10 @@ class _Run:
             moved += self.reseed()
             if tol and iteration == 1:
                 limit = tol * self.variance()
-            centers, indices, loss = self.centers, self.indices, self.loss
-            self.update(ROUGH_STEPS if moved else MOST_STEPS)
+            centers, indices, loss, tilted = self.centers, self.indices, self.loss, self.tilted
+            self.update(1 if moved else MOST_STEPS)
             converged = tol > 0 and self.shift(centers, indices) <= limit
-            if not self.indexing or not (indices.any() or self.indices.any()):
+            if not (tilted or self.tilted):
                 converged = converged or not moved
             elif not moved:  # centres and indices may still be improving on each other
                 converged = converged or abs(loss - self.loss) <= 1e-10 * self.loss < math.inf
@@ -160,11 +164,13 @@ class _Run:
             assignments, self.centers, self.indices, float(objective), iteration, converged
         )
 
+    @property
+    def tilted(self) -> bool:
+        return bool(self.indexing and np.count_nonzero(self.indices))
+
     def euclidean(self) -> tuple[Array, Array | None]:
-        tilted = self.indexing and self.indices.any()
-        return self.space.forward(self.centers), self.space.forward(
-            self.indices
-        ) if tilted else None
+        forward = self.space.forward
+        return forward(self.centers), forward(self.indices) if self.tilted else None
 
     def sums(self) -> Array:
         return residual_sums(self.parts, self.space.maps, *self.euclidean())
@@ -172,20 +178,13 @@ class _Run:
     def assign(self) -> int:
         """Assign every row to the present centres. Returns how many changed cluster."""
         (centers, indices), last = self.euclidean(), self.step
-        bounded, drifts = False, None
-        if (
-            last
-            and indices is None
-            and len(centers) >= 16
-            and self.parts.count * centers.size > BOUNDED_WORK
-        ):
+        step, began = Step(centers, indices, False), time.perf_counter()
+        if last and indices is None and self.policy.possible:
             drifts = drifts_between(last.centers, centers)
-            # Bounds pay once few centres move at all, or few rows do.
-            few_drift = np.count_nonzero(drifts) < 0.6 * len(centers)
-            bounded = bool(last.bounded or few_drift or self.moved < 0.004 * self.parts.count)
-        self.moved = self.run(
-            Step(centers, indices, False, bounded, drifts if last and last.bounded else None)
-        )
+            if self.policy.wants(drifts, self.moved):
+                step = Step(centers, None, False, True, drifts if last.bounded else None)
+        self.moved = self.run(step)
+        self.policy.record(time.perf_counter() - began, step.bounded, step.drifts is not None)
         if last and np.count_nonzero(
             self.tallies[:, WEIGHT_LOST:] > STALE * self.tallies[:, WEIGHT:WEIGHT_LOST]
         ):
@@ -239,7 +238,7 @@ class _Run:
 
     def update(self, steps: int) -> None:
         """Move the centres toward their optima, then let the strategy move the indices."""
-        if self.indexing and self.indices.any():
+        if self.tilted:
             self.descend(steps)
         else:
             means = self.space.back(self.tallies[:, :COUNT] / self.tallies[:, WEIGHT, None])
@@ -247,8 +246,7 @@ class _Run:
                 means = apply_maps(means, [UnitLength()])
             if self.empty or self.space.spherical:  # NaN: no rows, or no direction
                 means = np.where(np.isnan(means), self.centers, means)
-            if not math.isfinite(np.add.reduce(means, None)):
-                raise ValueError("the rows or weights are too large: their sums overflow float64")
+            check_sums(means)
             self.centers = means
         if self.indexing:
             self.indices = self.indexing.update(self.centers, self.indices)
@@ -258,14 +256,14 @@ class _Run:
         indices = self.space.forward(self.indices)
         for _ in range(steps):
             sums = self.sums()
-            weights = np.where(sums[:, TOTAL] > 0, sums[:, TOTAL], 1)[:, None]
-            gradients = (sums[:, :TOTAL] + sums[:, LENGTHS, None] * indices / 2) / weights
-            self.loss = float((sums[:, SQUARES] + sums[:, TILTS]).sum() / sums[:, TOTAL].sum())
-            sizes = sums[:, LENGTHS, None] / weights + 1e-3 * np.abs(
-                self.space.forward(self.centers)
-            )
-            if (np.abs(gradients) <= 1e-12 * sizes).all():
-                break
+            totals = sums[:, TOTAL:].sum(axis=0)
+            self.loss = float((totals[SQUARES] + totals[TILTS]) / totals[TOTAL])
+            means = sums / np.where(sums[:, TOTAL, None], sums[:, TOTAL, None], 1)
+            gradients = means[:, :TOTAL] + means[:, LENGTHS, None] / 2 * indices
+            if steps > 1:
+                sizes = means[:, LENGTHS, None] + 1e-3 * np.abs(self.space.forward(self.centers))
+                if (np.abs(gradients) <= 1e-12 * sizes).all():
+                    break
             self.centers = self.centers + self.space.back(gradients)
 
     def shift(self, centers: Array, indices: Array) -> float:

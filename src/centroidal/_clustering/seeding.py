@@ -13,7 +13,7 @@ from .._runtime.blas import serial_blas
 from .._runtime.pool import map_ranges
 from .._runtime.settings import active_backend
 from .spaces import Space
-from .sums import run_length
+from .sums import check_sums, run_length
 
 MOST_CANDIDATES = 1024
 
@@ -105,8 +105,7 @@ def _drawn(
     edges = np.cumsum([0.0, *masses])
     if not edges[-1]:
         raise ValueError("sample_weight is zero for every row")
-    if not np.isfinite(edges[-1]):
-        raise ValueError("the rows or weights are too large: their sums overflow float64")
+    check_sums(edges)
     marks = rng.random_sample(count) * np.nextafter(edges[-1], 0)
     order = marks.argsort()
     marks = marks[order]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.contract import SQUARES, Array
+from .._backends.contract import SQUARES, TOTAL, Array
 from .._rows.asking import check_width
 from .._rows.parts import Parts, parts_of
 from .geometries import geometry_or_euclidean, real_array
@@ -135,9 +135,8 @@ def best_response(
 ) -> Array:
     sums = residual_sums(parts, space.maps, space.forward(centers))
     # Relative to the cluster's own scale, so that units do not matter.
-    skews = (
-        sums[:, : centers.shape[1]] / np.where(sums[:, SQUARES] > 0, sums[:, SQUARES], 1)[:, None]
-    )
+    squares = sums[:, SQUARES, None]
+    skews = sums[:, :TOTAL] / np.where(squares, squares, 1)
     norms = np.sqrt((skews * skews).sum(axis=1, keepdims=True))
     return np.where(norms > 1e-12, space.back(-radius * skews / np.maximum(norms, 1e-12)), indices)
 

@@ -1,6 +1,7 @@
 """Per-cluster sums of residuals over a whole data set."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,13 @@ def residual_sums(
 ) -> Array:
     """The back end's `residual_sums` of all rows; with `together`, as one cluster."""
     results = parts.run(_residual_pass, centers, indices, together, maps=maps, keep=False)
-    total: Array = sum(results, np.zeros((len(centers), centers.shape[1] + 4)))
-    if not np.isfinite(total).all():
-        raise ValueError("the rows or weights are too large: their sums overflow float64")
+    total: Array = (
+        sum(results[1:], results[0]) if results else np.zeros((len(centers), centers.shape[1] + 4))
+    )
+    check_sums(total)
     return total
+
+
+def check_sums(sums: Any) -> None:
+    if np.count_nonzero(np.isfinite(sums)) < np.size(sums):
+        raise ValueError("the rows or weights are too large: their sums overflow float64")

@@ -70,8 +70,23 @@ def _share_out(
     finished: dict[int, Result] = {}
     errors: dict[int, BaseException] = {}
 
-    def work() -> None:
+    def merge_ready(merge: Callable[[Result], object]) -> None:
+        """Whoever takes the next result merges it, without holding up the others."""
         nonlocal merged
+        while True:
+            with turn:
+                if merged not in finished:
+                    if len(finished) <= threads or errors:  # bounds the results held
+                        return
+                    turn.wait(0.1)
+                    continue
+                result = finished.pop(merged)
+            merge(result)
+            with turn:
+                merged += 1
+                turn.notify_all()
+
+    def work() -> None:
         number = -1
         try:
             while not errors and (number := next(numbers, tasks)) < tasks:
@@ -79,12 +94,7 @@ def _share_out(
                 if merge:
                     with turn:
                         finished[number] = result
-                        while merged in finished:
-                            merge(finished.pop(merged))
-                            merged += 1
-                        turn.notify_all()
-                        while len(finished) > threads and not errors:  # bounds the results held
-                            turn.wait(0.1)
+                    merge_ready(merge)
         except Exception as error:
             errors[number] = error
 

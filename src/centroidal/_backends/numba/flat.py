@@ -1,14 +1,14 @@
 """Searches that consider every centre: the plain scan, and the screen."""
 
-from typing import Any
+import numpy as np
 
 from ..contract import LABELS, Answers, Array, Question
 from .exact import scan_lane
-from .jit import Kernel, helper
+from .jit import Kernel
 from .packing import Frame, Panel, pack_tile, word_count
 from .screen import fetch_ahead, forget_keys, screen
 from .settle import certify, close_tile, mark_tame, open_tile, recheck, scan_wild, sifted_depth
-from .simd import load, store
+from .simd import full, load_block, store
 from .target import STEP, TILE
 from .tilted import Tilts, tilt_keys
 from .workspace import BATCH, BATCH_LINES, SLOTS
@@ -37,25 +37,6 @@ def scan(
     return invalid
 
 
-@helper
-def _exchange(
-    memo: Array, number: int, recall: bool, words: int, lines: Array, work: Any, tile: int
-) -> None:
-    """Copy a packed tile's lines and terms to the memo, or back from it."""
-    for word in range(words):
-        here, there = (tile * words + word) * TILE, (number, word * TILE)
-        if recall:
-            store(lines, here, load(memo, there, TILE))
-        else:
-            store(memo, there, load(lines, here, TILE))
-    for term in range(5):
-        there = (number, (words + term) * TILE)
-        if recall:
-            store(work.terms, (tile, term), load(memo, there, TILE))
-        else:
-            store(memo, there, load(work.terms, (tile, term), TILE))
-
-
 @Kernel
 def search_all(
     rows: Array,
@@ -70,12 +51,13 @@ def search_all(
     budget: tuple[float, float],
     memo: Array,
     remembered: bool,
-    lines: Array,
+    all_lines: Array,
     workspace: Array,
 ) -> tuple[int, int]:
     """Screen rows against all centres until the rechecks pass `budget` (a row, and in all).
 
-    Packed tiles are kept in `memo` unless it is empty, or taken from it if `remembered`.
+    Unless `memo` is empty, it keeps every tile's terms and `all_lines` every tile's lines.
+    If they are `remembered` from an earlier call, the rows are not packed again.
     Returns how many rows were answered, and the first invalid row or the row count.
     """
     work, k, width = workspace[0], question.k, rows.shape[1]
@@ -84,17 +66,20 @@ def search_all(
     run = min(max(L2_BYTES // (4 * words), 256), SLOTS) // STEP
     batch = 1 if steps <= run else min(max(BATCH_LINES // words, 1), BATCH)
     fetch, pace = fetch_ahead(rows, panel, min(run, steps))
-    done, rechecks, invalid = 0, 0, len(rows)
+    done, rechecks, invalid, terms = 0, 0, len(rows), full(np.float32(0), TILE, 5)
     while done < len(rows) and rechecks <= budget[0] * done + budget[1]:
         count = min(batch * TILE, len(rows) - done)
         tiles = (count + TILE - 1) // TILE
+        lines = all_lines[done * words if len(memo) else 0 :]
         for tile in range(tiles):
             members = min(TILE, count - tile * TILE)
             open_tile(rows, None, done + tile * TILE, members, work, tile, k)
-            if not remembered:
+            if remembered:
+                store(work.terms, tile, load_block(memo, done // TILE + tile, terms))
+            else:
                 pack_tile(rows, frame, panel.words, lines, work, tile, fetch, False)
-            if len(memo):
-                _exchange(memo, done // TILE + tile, remembered, words, lines, work, tile)
+                if len(memo):
+                    store(memo, done // TILE + tile, load_block(work.terms, tile, terms))
             mark_tame(work, tile, members)
         for start in range(0, steps, run):
             stop = min(start + run, steps)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..contract import Array, ForRanges
+from ..contract import Array, ForRanges, Memory
 from .packing import Frame, Panel
 from .panels import panel_of
 from .pruned import SHELLS, Groups, measure_groups, route
@@ -24,6 +24,16 @@ def sort_by_pivot(rows: Array, frame: Frame, pivots: Panel, count: int) -> tuple
     variant = (rows.dtype, pivots.words.dtype)
     route(variant, rows, frame, pivots, cells, ends, order, *WORKSPACE.arrays(rows.shape[1]))
     return order, ends
+
+
+def routed(rows: Array, frame: Frame, groups: Groups, memory: Memory) -> tuple[Array, Array]:
+    """`sort_by_pivot`, redone less often as a fit goes on: its pivots move less and less."""
+    shape, uses = (len(rows), len(groups.visits)), memory.get("uses", 0)
+    if memory.get("shape") != shape or uses in (1, 3) or uses % 8 == 7:
+        memory["route"] = sort_by_pivot(rows, frame, groups.pivots, shape[1])
+    memory.update(shape=shape, uses=uses + 1)
+    route: tuple[Array, Array] = memory["route"]
+    return route
 
 
 def _split(centers: Array, pivots: Array, frame: Frame, bits: int) -> tuple[Array, Array]:

@@ -1,5 +1,7 @@
 """Per-cluster sums, added in row order."""
 
+from typing import Any
+
 import numpy as np
 
 from ..contract import (
@@ -29,33 +31,45 @@ from .simd import (
     prefetch,
     sqrt,
     store,
-    store_first,
     where,
 )
 from .target import TILE
-from .workspace import WORKSPACE
+from .workspace import SLOTS, WORKSPACE
+
+
+@helper
+def _cached_rows(rows: Array) -> int:
+    """How many rows stay in the first cache between measuring and adding."""
+    return TILE if rows.shape[1] <= 64 else 8 if rows.shape[1] <= 192 else 4
+
+
+@helper
+def _add_columns(
+    sums: Array, cluster: int, factor: Any, rows: Array, row: int, centers: Array | None, j: int
+) -> None:
+    x = convert(load(rows, (row, j), factor), np.float64)
+    if centers is not None:
+        x = x - load(centers, (cluster, j), factor)
+    store(sums, (cluster, j), load(sums, (cluster, j), factor) + x * factor)
 
 
 @helper
 def _add_row(
     sums: Array, cluster: int, factor: float, rows: Array, row: int, centers: Array | None
 ) -> None:
-    """Add `factor` times the row, or its residual from the cluster's centre."""
+    """Add `factor` times the row, or its residual from the cluster's centre.
+
+    It uses no masked stores, which would stall the next row of the same cluster.
+    """
     width = rows.shape[1]
     for j in range(0, width - 7, 8):
-        x = convert(load(rows, (row, j), 8), np.float64)
         if centers is not None:
-            prefetch(rows, (row + TILE) * width + j)
-            x = x - load(centers, (cluster, j), 8)
-        store(sums, (cluster, j), load(sums, (cluster, j), 8) + x * factor)
-    left = width & 7
-    if left:
-        at = (cluster, width - left)
-        x = convert(load_first(rows, (row, width - left), left, 8), np.float64)
-        if centers is not None:
-            prefetch(rows, (row + TILE) * width + width - left)
-            x = x - load_first(centers, at, left, 8)
-        store_first(sums, at, left, load_first(sums, at, left, 8) + x * factor)
+            prefetch(rows, (row + _cached_rows(rows)) * width + j)
+        _add_columns(sums, cluster, full(factor, 8, 1), rows, row, centers, j)
+    if width & 4:
+        _add_columns(sums, cluster, full(factor, 4, 1), rows, row, centers, width & -8)
+    for j in range(width & -4, width):
+        _add_columns(sums, cluster, full(factor, 1, 1), rows, row, centers, j)
 
 
 @helper
@@ -65,37 +79,50 @@ def _add(sums: Array, cluster: int, column: int, value: float) -> None:
 
 
 def tally(block: Array, old: Array, new: Array, weights: Array, sums: Array) -> int:
-    return int(_tally(block.dtype, block, old, new, weights, sums))
+    return int(_tally(block.dtype, block, old, new, weights, sums, WORKSPACE.record))
+
+
+@helper
+def _size(rows: Array, row: int, next_row: int) -> float:
+    """The row's largest magnitude. Meanwhile the next is fetched."""
+    width, sizes = rows.shape[1], magnitude(load_first(rows, row, 1, 16))
+    for j in range(0, width, 16):
+        prefetch(rows, next_row * width + j)
+        prefetch(rows, next_row * width + j + 8)
+        sizes = maximum(sizes, magnitude(load_first(rows, (row, j), min(width - j, 16), 16)))
+    return np.float64(max_lanes(sizes))
 
 
 @Kernel
-def _tally(rows: Array, old: Array, new: Array, weights: Array, sums: Array) -> int:
-    moved, width = 0, rows.shape[1]
-    for row in range(len(rows)):
-        source, target = item(old, row), item(new, row)
-        if source == target:
-            continue
-        weight = item(weights, row) if len(weights) else 1.0
-        if weight == 0:
-            continue
-        moved += 1
-        sizes = full(0.0, 8, 1)
-        for j in range(0, width - 7, 8):
-            sizes = maximum(sizes, magnitude(convert(load(rows, (row, j), 8), np.float64)))
-        left = width & 7
-        if left:
-            last = load_first(rows, (row, width - left), left, 8)
-            sizes = maximum(sizes, magnitude(convert(last, np.float64)))
-        size = max_lanes(sizes)
-        for cluster, sign in ((source, -1.0), (target, 1.0)):
-            if cluster >= 0:
-                _add_row(sums, cluster, sign * weight, rows, row, None)
-                _add(sums, cluster, COUNT, sign)
-                _add(sums, cluster, WEIGHT, sign * weight)
-                _add(sums, cluster, MASS, sign * weight * size)
-        if source >= 0:
-            _add(sums, source, WEIGHT_LOST, weight)
-            _add(sums, source, MASS_LOST, weight * size)
+def _tally(
+    rows: Array, old: Array, new: Array, weights: Array, sums: Array, workspace: Array
+) -> int:
+    moved, movers = 0, workspace[0].slot_centers
+    for first in range(0, len(rows), SLOTS):
+        count = 0
+        for start in range(first, min(first + SLOTS, len(rows)), TILE):
+            lanes = min(TILE, len(rows) - start)
+            changed = ~(load_first(old, start, lanes, TILE) == load_first(new, start, lanes, TILE))
+            changed &= (1 << lanes) - 1
+            if len(weights):
+                changed &= load_first(weights, start, lanes, TILE) > 0
+            while changed:
+                movers[count] = start + first_lane(changed)
+                changed, count = changed & changed - 1, count + 1
+        moved += count
+        for i in range(count):
+            row = item(movers, i)
+            source, weight = item(old, row), item(weights, row) if len(weights) else 1.0
+            size = _size(rows, row, item(movers, min(i + 2, count - 1)))
+            for cluster, sign in ((source, -1.0), (item(new, row), 1.0)):
+                if cluster >= 0:
+                    _add_row(sums, cluster, sign * weight, rows, row, None)
+                    _add(sums, cluster, COUNT, sign)
+                    _add(sums, cluster, WEIGHT, sign * weight)
+                    _add(sums, cluster, MASS, sign * weight * size)
+            if source >= 0:
+                _add(sums, source, WEIGHT_LOST, weight)
+                _add(sums, source, MASS_LOST, weight * size)
     return moved
 
 
@@ -121,9 +148,9 @@ def _residual_sums(
     sums: Array,
     workspace: Array,
 ) -> int:
-    work = workspace[0]
-    for start in range(0, len(rows), TILE):
-        count = min(TILE, len(rows) - start)
+    work, step = workspace[0], _cached_rows(rows)
+    for start in range(0, len(rows), step):
+        count = min(step, len(rows) - start)
         clusters = load_first(assignments, start, count, TILE)
         assigned = ~(clusters == -1) & (1 << count) - 1
         lanes = assigned & (clusters >= 0) & (clusters < len(centers))
@@ -131,7 +158,7 @@ def _residual_sums(
         squares = residual_products(rows, centers, None, lanes, work)
         faulty = assigned & ~(lanes & (squares < np.inf))
         if faulty:
-            return start + first_lane(faulty)
+            return start + int(first_lane(faulty))
         weight = load_first(weights, start, count, TILE) if len(weights) else full(1.0, TILE, 1)
         lengths = factors = sqrt(squares)
         if indices is not None:

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..contract import UNUSED, Answers, Array, winners_question
+from ..contract import UNUSED, Array, new_answers, winners_question
 from .flat import search_all
 from .methods import precisions
 from .packing import Panel, pack_centers
 from .panels import ALL, empty_panel, frame_of
-from .search import UNLIMITED
+from .search import BYTES, UNLIMITED
 from .target import STEP, TILE
-from .workspace import WORKSPACE
+from .workspace import WORKSPACE, aligned
 
 
 class Revisited:
@@ -19,32 +19,22 @@ class Revisited:
         self._block, self._frame, self._question = block, frame_of(block), winners_question(count)
         self._panel = empty_panel(count, width, self._bits)
         self._places, self._packed = len(self._panel[0]) * STEP, False
-        self._memo = np.empty(
-            (-(-rows // TILE), (-(-width * self._bits // 32) + 5) * TILE), np.float32
-        )
+        tiles, words = -(-rows // TILE), -(-width * self._bits // 32)
+        self._memo = np.empty((tiles, 5 * TILE), np.float32)
+        self._lines = aligned(4 * TILE * (tiles * words + width + 4)).view(np.float32)
 
     def assign(self, centers: Array, winners: Array) -> int:
         block, frame, bits = self._block, self._frame, self._bits
-        scratch, answers = (
-            WORKSPACE.arrays(block.shape[1]),
-            Answers(winners.view(np.uint8), UNUSED, UNUSED),
-        )
+        lines, record = WORKSPACE.arrays(block.shape[1])
         extremes = pack_centers(
-            (centers.dtype, bits), centers, ALL, 0, self._places, frame, *self._panel, *scratch
+            (centers.dtype, bits), centers, ALL, 0, self._places, frame, *self._panel, lines, record
         )
+        answers = new_answers((winners.view(BYTES), UNUSED, UNUSED))
         invalid: int = search_all(
             (block.dtype, centers.dtype, bits, True),
-            *(
-                block,
-                centers,
-                None,
-                frame,
-                Panel(*self._panel, *extremes),
-                None,
-                self._question,
-                answers,
-            ),
-            *(winners.itemsize, UNLIMITED, self._memo, self._packed, *scratch),
+            *(block, centers, None, frame, Panel(*self._panel, *extremes), None),
+            *(self._question, answers, winners.itemsize, UNLIMITED),
+            *(self._memo, self._packed, self._lines, record),
         )[1]
         self._packed = True
         return invalid if invalid < len(block) else -1

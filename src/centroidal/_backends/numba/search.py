@@ -7,10 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from ..contract import LABELS, NEIGHBOURS, UNUSED, Answers, Array, ForRanges, Question, new_answers
+from ..contract import (
+    LABELS,
+    NEIGHBOURS,
+    UNUSED,
+    Answers,
+    Array,
+    ForRanges,
+    Memory,
+    Question,
+    new_answers,
+)
 from . import methods
 from .flat import scan, search_all
-from .grouping import group, group_count, sort_by_pivot
+from .grouping import group, group_count, routed
 from .improving import improve
 from .methods import SCAN, Method
 from .packing import Frame
@@ -112,6 +122,7 @@ class Search:
         question: Question,
         answers: Answers,
         budget: tuple[float, float],
+        memory: Memory | None = None,
     ) -> tuple[int, int]:
         """Answer leading rows of the block within `budget` rechecks (a row, and in all).
 
@@ -136,7 +147,7 @@ class Search:
             )
         elif prepared and self._frame:
             panel, groups = prepared
-            order, ends = sort_by_pivot(block, self._frame, groups.pivots, len(groups.visits))
+            order, ends = routed(block, self._frame, groups, {} if memory is None else memory)
             step = STEP * TILE * methods.screen_seconds(method.bits, width, question.k)
             priced = (*budget, step / methods.recheck_seconds(width))
             result = search_groups(
@@ -191,7 +202,9 @@ class Plan:
         recheck = methods.recheck_seconds(width)
         return max(saving, 0) / recheck + 1, max(allowance, 0) / recheck
 
-    def answer(self, block: Array, question: Question, answers: Answers) -> int:
+    def answer(
+        self, block: Array, question: Question, answers: Answers, memory: Memory | None = None
+    ) -> int:
         # Later rows may be easier, so now and then a block starts from the top again.
         rung = self._rung if next(self._blocks) % 16 else 0
         start, first_invalid = 0, -1
@@ -206,7 +219,9 @@ class Plan:
             budget = self._budget(rung, len(rows))
             if question.kind != LABELS:  # these rechecks are the answer itself
                 budget = (budget[0] + question.k, budget[1])
-            done, invalid = self._search.run(method, rows, question, part, budget)
+            done, invalid = self._search.run(
+                method, rows, question, part, budget, memory if len(rows) == len(block) else None
+            )
             if first_invalid < 0 and invalid < len(rows):
                 first_invalid = start + invalid
             start, rung = start + done, rung + (done < len(rows))

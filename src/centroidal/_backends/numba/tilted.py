@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import bounds
+from ..bounds import FLOOR, TAME_CENTER, rounding_slack
 from ..contract import Array
-from .jit import helper
+from .jit import Kernel, helper
 from .packing import Frame, word_count
 from .screen import keep_keys, lower_bound
-from .simd import dot_words, fma, full, load, load_block, spread, sqrt
+from .simd import dot_words, fma, full, item, load, load_block, spread, sqrt
 from .target import STEP, TILE
 from .workspace import NORM
 
@@ -26,20 +26,28 @@ class Tilts(NamedTuple):
 
 def tilts_of(centers: Array, indices: Array, frame: Frame) -> Tilts:
     count, width = centers.shape
-    padded, share = -(-count // STEP) * STEP, 4 * bounds.rounding_slack(width)
-    words, (offsets, penalties) = (
-        np.zeros((padded, width), np.float32),
-        np.zeros((2, padded), np.float32),
+    steps = -(-count // STEP)
+    tilts = Tilts(
+        np.zeros((steps, width * STEP), np.float32),
+        np.zeros(steps * STEP, np.float32),
+        np.zeros(steps * STEP, np.float32),
+        4 * rounding_slack(width),
     )
-    with np.errstate(all="ignore"):
-        shifted = (centers - frame.origin) * frame.scale
-        norms = np.einsum("ij,ij->i", shifted, shifted)
-        tame = norms < bounds.TAME_CENTER / 2
-        words[:count] = indices
-        offsets[:count] = np.where(tame, -np.einsum("ij,ij->i", shifted, indices), 0)
-        penalties[:count] = np.where(tame, share * norms + bounds.FLOOR, np.inf)
-    words = np.ascontiguousarray(words.reshape(-1, STEP, width).transpose(0, 2, 1))
-    return Tilts(words.reshape(len(words), -1), offsets, penalties, share)
+    _fill_tilts(None, centers, indices, frame, tilts)
+    return tilts
+
+
+@Kernel
+def _fill_tilts(centers: Array, indices: Array, frame: Frame, tilts: Tilts) -> None:
+    for center in range(len(centers)):
+        norm = along = 0.0
+        for j in range(centers.shape[1]):
+            shifted = (item(centers, (center, j)) - item(frame.origin, j)) * frame.scale
+            norm, along = norm + shifted * shifted, along + shifted * item(indices, (center, j))
+            tilts.words[center // STEP, j * STEP + center % STEP] = item(indices, (center, j))
+        tame = norm < TAME_CENTER / 2
+        tilts.offsets[center] = -along if tame else 0
+        tilts.penalties[center] = tilts.share * norm + FLOOR if tame else np.inf
 
 
 @helper

@@ -16,6 +16,7 @@ from ..contract import (
     Answers,
     Array,
     ForRanges,
+    Memory,
     Question,
     is_outside,
     margin_and_gap,
@@ -80,7 +81,9 @@ class Search:
                 _ = self.panel  # built once, before threads want it
         return self
 
-    def answer(self, block: Array, question: Question, answers: Answers) -> int:
+    def answer(
+        self, block: Array, question: Question, answers: Answers, memory: Memory | None = None
+    ) -> int:
         step, invalid = self._step, -1
         with np.errstate(all="ignore"):
             for start in range(0, len(block), step):

@@ -10,8 +10,13 @@ from .emitter import I8, I16, I32, I64, Emitter, Value, Vector, loaded, lowering
 
 @primitive
 def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """One line of consecutive items. Those under 32 bits wide arrive as float32."""
-    result = Vector(loaded(array), lanes.literal_value)
+    """One line of consecutive items. Those under 32 bits wide arrive as float32.
+
+    `lanes` is a constant, or a vector that has as many.
+    """
+    result = Vector(
+        loaded(array), lanes.lanes if isinstance(lanes, Vector) else lanes.literal_value
+    )
 
     def emit(e: Emitter, array: Value, index: Value, _: Value) -> Any:
         return [e.widen(e.read(array, result.lanes, e.offset(array, index)), array.type.dtype)]

@@ -1,0 +1,29 @@
+"""The nearest of some centres, for the blocks of a pass."""
+
+import numpy as np
+
+from .._backends.contract import LABELS, UNUSED, Answers, Array, Memory, Question
+from .._rows.asking import search_for
+from .._rows.rows import Rows
+from .._runtime.pool import for_ranges
+from .._runtime.settings import active_backend
+
+
+class Finder:
+    def __init__(
+        self, rows: Rows, centers: Array, indices: Array | None, question: Question
+    ) -> None:
+        self._question, self._search = question, search_for(active_backend(), centers, indices)
+        self._plan, self.block_size = None, rows.count
+        if rows.count > self._search.quick_rows or not rows.in_place:
+            self._plan = self._search.plan(rows.count, question.k, rows.sample, for_ranges)
+            self.block_size = rows.block_size(self._plan.row_seconds, self._plan.best_rows)
+
+    def __call__(self, block: Array, memory: Memory | None = None) -> tuple[Array, Array, int]:
+        """Winners, their distances if the question asks for them, and the first invalid row."""
+        question, size = self._question, len(block) * self._question.k
+        values = UNUSED if question.kind == LABELS else np.empty(size)
+        answers = Answers(np.empty(size, np.int32), values, UNUSED)
+        if self._plan is None:
+            return answers.winners, values, self._search.answer(block, question, answers)
+        return answers.winners, values, self._plan.answer(block, question, answers, memory)
