@@ -3,12 +3,12 @@
 import numpy as np
 
 from ..contract import LABELS, Answers, Array, Question
-from .exact import scan_lane
+from .exact import measure, offer, pair_up, scan_lane
 from .jit import Kernel
 from .packing import Frame, Panel, pack_tile, word_count
 from .screen import fetch_ahead, forget_keys, screen
 from .settle import certify, close_tile, mark_tame, open_tile, recheck, scan_wild, sifted_depth
-from .simd import full, load_block, store
+from .simd import full, load, load_block, store
 from .target import STEP, TILE
 from .tilted import Tilts, tilt_keys
 from .workspace import BATCH, BATCH_LINES, SLOTS
@@ -31,8 +31,16 @@ def scan(
     for start in range(0, len(rows), TILE):
         count = min(TILE, len(rows) - start)
         open_tile(rows, None, start, count, work, 0, question.k)
-        for lane in range(count):
-            scan_lane(rows, centers, indices, work, 0, lane, question.k)
+        if len(centers) < count:  # a row in each lane fills more lanes than a centre in each
+            for center in range(len(centers)):
+                same, lanes = full(np.int32(center), TILE, 1), (1 << count) - 1
+                pair_up(work, rows.shape[1], load(work.members, 0, TILE), same)
+                offer(
+                    work, 0, question.k, lanes, same, measure(rows, centers, indices, lanes, work)
+                )
+        else:
+            for lane in range(count):
+                scan_lane(rows, centers, indices, work, 0, lane, question.k)
         invalid = close_tile(question, answers, size, count, work, 0, invalid)
     return invalid
 

@@ -12,6 +12,7 @@ from .simd import (
     item_bytes,
     load,
     load_first,
+    minimum,
     prefetch,
     spread_column,
     sqrt,
@@ -23,7 +24,7 @@ from .target import LANES, TILE, X86
 from .workspace import WORKSPACE, aligned
 
 DOUBLES = LANES // 2
-COLUMNS = 3 * DOUBLES  # of the result, for ROWS rows, stay in registers
+VECTORS = 3  # the most that a row of the result takes at a time; ROWS rows' worth stay in registers
 ROWS = 3 if X86 and LANES < 16 else 6
 STRIP = 16 * ROWS  # rows that share one pass over the matrix
 
@@ -31,46 +32,51 @@ STRIP = 16 * ROWS  # rows that share one pass over the matrix
 class Projection:
     def __init__(self, matrix: Array, in_order: bool) -> None:
         inputs, outputs = matrix.shape
-        count = -(-outputs // COLUMNS)
-        panels = aligned(8 * count * inputs * COLUMNS).view(np.float64)
-        padded = np.pad(matrix, [(0, 0), (0, -outputs % COLUMNS)])
-        self._panels = panels.reshape(count, inputs * COLUMNS)
-        panels[:] = padded.reshape(inputs, count, COLUMNS).transpose(1, 0, 2).ravel()
+        count = -(-outputs // (VECTORS * DOUBLES))
+        # A tuple's length is part of its type, so each length gets a loop with no branch in it.
+        self._vectors = (0,) * -(-outputs // (count * DOUBLES))
+        columns = len(self._vectors) * DOUBLES
+        panels = aligned(8 * count * inputs * columns).view(np.float64)
+        padded = np.pad(matrix, [(0, 0), (0, count * columns - outputs)])
+        self._panels = panels.reshape(count, inputs * columns)
+        panels[:] = padded.reshape(inputs, count, columns).transpose(1, 0, 2).ravel()
 
     def apply(self, block: Array, out: Array) -> None:
-        _project(block.dtype, block, self._panels, out, WORKSPACE.record)
+        vectors = self._vectors
+        _project((block.dtype, vectors), block, self._panels, vectors, out, WORKSPACE.record)
 
 
 @Kernel
-def _project(rows: Array, panels: Array, out: Array, workspace: Array) -> None:
+def _project(
+    rows: Array, panels: Array, vectors: tuple[int, ...], out: Array, workspace: Array
+) -> None:
     work, width, last = workspace[0], rows.shape[1], len(rows) - 1
+    step, sums = len(vectors) * DOUBLES, work.distances
     for strip in range(0, len(rows), STRIP):
         for panel in range(len(panels)):
-            columns = min(COLUMNS, out.shape[1] - panel * COLUMNS)
+            columns = min(step, out.shape[1] - panel * step)
             for row in range(strip, min(strip + STRIP, len(rows)), ROWS):
-                for i in range(ROWS):
-                    work.starts[i] = min(row + i, last) * width
-                starts = load(work.starts, 0, 8)
+                starts = (
+                    convert(minimum(load(work.slot_numbers, 0, 8) + row, last), np.int64) * width
+                )
                 ahead = (row + 2 * ROWS) * width + 64 // item_bytes(rows)
                 a = b = c = full(0.0, DOUBLES, ROWS)
                 for j in range(width):
                     prefetch(rows, ahead + j * ROWS)
                     x = convert(spread_column(rows, starts, j, a), np.float64)
-                    a = a + x * load(panels, (panel, j * COLUMNS), DOUBLES)
-                    b = b + x * load(panels, (panel, j * COLUMNS + DOUBLES), DOUBLES)
-                    c = c + x * load(panels, (panel, j * COLUMNS + 2 * DOUBLES), DOUBLES)
-                sums = work.distances
+                    a = a + x * load(panels, (panel, j * step), DOUBLES)
+                    if len(vectors) > 1:
+                        b = b + x * load(panels, (panel, j * step + DOUBLES), DOUBLES)
+                    if len(vectors) > 2:
+                        c = c + x * load(panels, (panel, j * step + 2 * DOUBLES), DOUBLES)
                 store(sums, (0, 0, 0), a)
                 store(sums, (0, 0, ROWS * DOUBLES), b)
                 store(sums, (0, 0, 2 * ROWS * DOUBLES), c)
                 for i in range(min(ROWS, len(rows) - row)):
                     for j in range(0, columns, DOUBLES):
-                        at, to = j * ROWS + i * DOUBLES, panel * COLUMNS + j
-                        if j + DOUBLES <= columns:
-                            store(out, (row + i, to), load(sums, (0, 0, at), DOUBLES))
-                            continue
-                        for lane in range(columns - j):
-                            store(out, (row + i, to + lane), load(sums, (0, 0, at + lane), 1))
+                        part = load(sums, (0, 0, j * ROWS + i * DOUBLES), DOUBLES)
+                        at = (row + i, panel * step + j)
+                        store_first(out, at, min(columns - j, DOUBLES), part)
 
 
 def normalize(block: Array, out: Array) -> None:
