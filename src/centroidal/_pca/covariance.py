@@ -62,7 +62,7 @@ def _in_memory(rows: Array) -> Array | None:
     """DECAF's bits; None where the streamed pass has a fault to report."""
     mean, centred = rows.mean(axis=0), np.empty_like(rows)
     for_ranges(
-        lambda a, b: np.subtract(rows[a:b], mean, out=centred[a:b]), len(rows), 2e-9 * len(mean)
+        lambda a, b: np.subtract(rows[a:b], mean, out=centred[a:b]), len(rows), 5e-10 * len(mean)
     )
     covariance: Array = np.dot(centred.T, centred) / len(rows)
     # The mean of equal values is rounded, so constant rows leave a trace of variance.
@@ -77,7 +77,7 @@ def _scatter(part: Part, origin: Array, block_rows: int | None) -> tuple[int, Ar
     size = block_rows or min(max(2**16 // width, 8 * width), 2**23 // width)
     run = rows.whole_chunks(size * (1 if block_rows else max(2**20 // (size * width), 1)))
     threads = min(active_threads(), max(BLOCK_BYTES // (8 * width * max(size, width // 2)), 1))
-    sums: list[Any] = [0, np.zeros(width), np.zeros((width, width))]
+    sums: list[Any] = []
 
     @np.errstate(all="ignore")
     def scatter(start: int, stop: int) -> list[Any]:
@@ -94,10 +94,13 @@ def _scatter(part: Part, origin: Array, block_rows: int | None) -> tuple[int, Ar
             finite = np.isfinite(rows.block(start, stop)).all(axis=1)
             if not finite.all():
                 raise rows.invalid(start + int(finite.argmin()))
-        return [len(block), total, 0 if products is None else products]
+        return [len(block), total, np.zeros((width, width)) if products is None else products]
 
     @np.errstate(all="ignore")
     def merge(partial: list[Any]) -> None:
+        if not sums:
+            sums.extend(partial)
+            return
         for which, value in enumerate(partial):
             sums[which] += value
 

@@ -1,5 +1,6 @@
 """Principal axes, and projection onto them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -18,15 +19,17 @@ from .covariance import covariance_of, pca_parts
 from .policy import PCAPolicy, broken_stick_dim
 
 
-def _descending(covariance: Array) -> tuple[Array, Array]:
+def _descending(covariance: Array) -> tuple[Array, Callable[[int], Array]]:
+    """Eigenvalues, and a function that gives the leading vectors: reordering them all is slow."""
     values, vectors = np.linalg.eigh(covariance)
     order = values.argsort()[::-1]
-    return values[order], vectors[:, order]
+    return values[order], lambda count: vectors[:, order[:count]]
 
 
 def eigendecomposition(rows: Any, *, block_rows: int | None = None) -> tuple[Array, Array]:
     """Eigenvalues, descending, and eigenvectors, as columns, of the covariance of `(N, D)` rows."""
-    return _descending(covariance_of(rows, pca_parts(rows), block_rows)[0])
+    values, leading = _descending(covariance_of(rows, pca_parts(rows), block_rows)[0])
+    return values, leading(len(values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +94,11 @@ def fit_operator(
     covariance, count = covariance_of(rows, parts, block_rows)
     if not covariance.any():
         raise ValueError("the rows are constant, or vary too little to square in float64")
-    values, vectors = _descending(covariance)
+    values, leading = _descending(covariance)
     native = broken_stick_dim(values)
     dim = policy.k or native
     if dim < 1:
         raise ValueError("the broken-stick rule keeps no axis of these rows; use PCAPolicy.fixed")
-    embed_op = np.ascontiguousarray(vectors[:, :dim])
+    embed_op = np.ascontiguousarray(leading(dim))
     embed_op.flags.writeable = values.flags.writeable = False
     return PCAOperator(policy, embed_op, dim, values, native, count)

@@ -1,5 +1,6 @@
 """Runs an in-memory call over the chunks of a Dask array, lazily."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,10 +46,6 @@ def _answer(chunk: Any, call: Any, backend: Any, starts: Any, block_id: Any = No
     return on_worker(backend, start, call, chunk)
 
 
-def _pick(results: Any, which: int) -> Any:
-    return results[which] if isinstance(results, tuple) else results
-
-
 def map_lazily(
     call: Callable[[Any], Any], rows: Any, dtypes: Sequence[Any], each: tuple[int, ...] = ()
 ) -> list[Any]:
@@ -68,8 +65,12 @@ def map_lazily(
     }
     shared = dask.delayed([call], traverse=False)[0]
     meta = np.empty((0,) * (len(leading) + len(each)))
-    results = rows.map_blocks(_answer, shared, chosen_backend(), starts, meta=meta, **layout)
+    results = rows.map_blocks(
+        _answer, shared, chosen_backend(), starts, meta=meta.astype(dtypes[0]), **layout
+    )
+    if len(dtypes) == 1:
+        return [results]
     return [
-        results.map_blocks(_pick, which, meta=meta.astype(dtype))
+        results.map_blocks(operator.getitem, which, meta=meta.astype(dtype))
         for which, dtype in enumerate(dtypes)
     ]

@@ -14,6 +14,10 @@ from .._backends.contract import Backend
 BACKENDS = ("auto", "numba", "numpy")
 MAX_THREADS = 1024
 
+# joblib and Dask set this for their workers, to share the cores out. It is read on import, because
+# starting a local Dask cluster sets it in the caller's process too.
+_SHARE = os.environ.get("OMP_NUM_THREADS", "")
+
 _backend: ContextVar[Backend | None] = ContextVar("centroidal_backend", default=None)
 _threads: ContextVar[int | None] = ContextVar("centroidal_threads", default=None)
 
@@ -48,9 +52,7 @@ def _default_threads() -> int:
         )
     from joblib import cpu_count  # honours affinity and container quotas
 
-    # joblib and Dask set OMP_NUM_THREADS in their workers, to share the cores out.
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    return min(int(cpu_count()), int(share) if share.isdecimal() and int(share) else MAX_THREADS)
+    return min(int(cpu_count()), int(_SHARE) if _SHARE.isdecimal() and int(_SHARE) else MAX_THREADS)
 
 
 def active_backend() -> Backend:
