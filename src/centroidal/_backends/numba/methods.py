@@ -59,7 +59,7 @@ def call_seconds(method: Method, rows: int, count: int, width: int, k: int) -> f
     if method == SCAN:
         return rows * row_seconds(method, count, width, k)
     idle = group_count(count) * TILE if method.pruned else -rows % TILE
-    rechecks = {32: 0.0, 16: 0.05, 8: 0.9}[method.bits] * k * recheck_seconds(width)
+    rechecks = {32: 0.0, 16: 0.05, 8: 1.1}[method.bits] * k * recheck_seconds(width)
     return (rows + idle) * row_seconds(method, count, width, k) + rows * rechecks
 
 
