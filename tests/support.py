@@ -28,13 +28,13 @@ METHODS = {
 
 def force_method(monkeypatch, name):
     """Make every search use one method, whatever it costs."""
-    from centroidal._backends.numba import methods, search
+    from centroidal._backends.numba import methods, plan, search
 
     method = methods.SCAN if name == "scan" else methods.Method(*METHODS[name])
     ladder = [method, methods.SCAN] if method.pruned else [method]  # wild centres have no groups
     monkeypatch.setattr(search, "QUICK_SECONDS", 0)
     monkeypatch.setattr(search.Search, "ladder", lambda *_: ladder)
-    monkeypatch.setattr(search.Plan, "_budget", lambda *_: search.UNLIMITED)
+    monkeypatch.setattr(plan.Plan, "_budget", lambda *_: methods.UNLIMITED)
 
 
 def assert_same(found, expected):

@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import oracle
 import pytest
-from support import assert_same, blobs, soap
+from support import HAS_NUMBA, assert_same, blobs, force_method, soap
 
 import centroidal
 from centroidal import (
@@ -51,6 +51,36 @@ def test_every_lloyd_step_is_exact_whatever_bounds_skip(backend, monkeypatch, da
     assert result.objective == pytest.approx(
         oracle.nearest(rows, result.centers)[1].sum(), rel=1e-12
     )
+
+
+@pytest.mark.skipif(not HAS_NUMBA, reason="needs Numba")
+def test_pruned_fits_reuse_their_routes_and_stay_exact(monkeypatch):
+    from centroidal._backends.numba import grouping
+
+    rows, routes, real = soap().reshape(-1, 21), [], grouping.sort_by_pivot
+    with centroidal.config(backend="numpy"):
+        expected = kmeans(rows, 200, init=rows[:200], tol=0, max_iter=14)
+
+    def counted(block, *args):
+        routes.append(len(block) == len(rows))
+        return real(block, *args)
+
+    force_method(monkeypatch, "pruned32")
+    monkeypatch.setattr(grouping, "sort_by_pivot", counted)
+    monkeypatch.setattr(bounding, "BOUNDED_WORK", np.inf)
+    with centroidal.config(threads=1):
+        found = kmeans(rows, 200, init=rows[:200], tol=0, max_iter=14)
+    assert_same(vars(found).values(), vars(expected).values())
+    assert 0 < sum(routes) < found.n_iterations / 2
+
+
+def test_slow_bounds_are_dropped_until_fewer_rows_move():
+    policy, still = bounding.Policy(10**6, np.zeros((64, 8))), np.zeros(64)
+    policy.record(1.0, kept=False, used=False)
+    for seconds in (2.0, 0.5, 2.0, 2.0):
+        assert policy.wants(still, 1000)
+        policy.record(seconds, kept=True, used=True)
+    assert [policy.wants(still, moved) for moved in (1000, 900, 200)] == [False, False, True]
 
 
 def test_long_sums(backend):
@@ -184,10 +214,8 @@ def test_the_objective_never_rises(backend, strategy):
 
 
 def test_radius_zero_is_kmeans(backend):
-    plain, flat = (
-        kmeans(SKEWED, 5, random_state=0),
-        expectile_clustering(SKEWED, 5, 0, random_state=0),
-    )
+    plain = kmeans(SKEWED, 5, random_state=0)
+    flat = expectile_clustering(SKEWED, 5, 0, random_state=0)
     assert_same([plain.centers, plain.assignments], [flat.centers, flat.assignments])
     assert flat.objective == pytest.approx(plain.objective / 3000)
 

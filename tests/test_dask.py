@@ -106,10 +106,8 @@ def test_fits_match_those_in_memory(client, fit, init):
         "random_state": 0,
     }
     options["sample_weight"] = np.arange(3000) % 3
-    found, expected = (
-        fit(AWKWARD if init == "far" else UNEVEN, 4, **options),
-        fit(ROWS, 4, **options),
-    )
+    found = fit(AWKWARD if init == "far" else UNEVEN, 4, **options)
+    expected = fit(ROWS, 4, **options)
     assert isinstance(found.assignments, da.Array)
     assert_same([found.assignments.compute()], [expected.assignments])
     np.testing.assert_allclose(found.centers, expected.centers, atol=1e-10)
@@ -119,10 +117,8 @@ def test_fits_match_those_in_memory(client, fit, init):
 def test_other_passes_match_those_in_memory(client):
     found, expected = (centroidal.pca_operator(X, PCAPolicy.fixed(3)) for X in (AWKWARD, ROWS))
     np.testing.assert_allclose(np.abs(found.embed_op), np.abs(expected.embed_op))
-    update, labels = (
-        centroidal.BestResponseIndexStrategy().update,
-        centroidal.label_rows(UNEVEN, CENTERS, 6.0),
-    )
+    update = centroidal.BestResponseIndexStrategy().update
+    labels = centroidal.label_rows(UNEVEN, CENTERS, 6.0)
     args = (CENTERS, INDICES, 0.5)
     np.testing.assert_allclose(
         update(AWKWARD, labels, *args), update(ROWS, labels.compute(), *args)

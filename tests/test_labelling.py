@@ -93,10 +93,8 @@ def test_the_first_invalid_row_of_millions_is_named(backend):
 
 def test_labeller_is_immutable_and_picklable(backend):
     centers, order = CENTERS.copy(), np.arange(12)[::-1].copy()
-    labeller, expected = (
-        Labeller(centers, 0.6, order, 3),
-        oracle.label(ROWS, CENTERS, 0.6, order, 3),
-    )
+    labeller = Labeller(centers, 0.6, order, 3)
+    expected = oracle.label(ROWS, CENTERS, 0.6, order, 3)
     centers[:], order[:] = 0, 0
     for model in (labeller, pickle.loads(pickle.dumps(labeller))):
         assert_same(model.label(ROWS, diagnostics=True), expected)

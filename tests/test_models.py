@@ -136,7 +136,9 @@ def damaged(rng, data):
 @pytest.mark.filterwarnings("ignore")
 def test_fuzzed_files_load_whole_or_fail_clearly(tmp_path):
     """Half are damaged as a disk would; half inside a member, under a correct checksum."""
-    rng, path, identity = np.random.default_rng(0), tmp_path / "model", Labeller(**FIELDS).identity
+    rng = np.random.default_rng(0)
+    path = tmp_path / "model"
+    identity = Labeller(**FIELDS).identity
     with zipfile.ZipFile(FIXTURE) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     messages = []

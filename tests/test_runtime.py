@@ -52,6 +52,17 @@ def test_defaults_come_from_the_environment():
     assert done.stdout == "numpy 3\n"
 
 
+def test_omp_threads_count_as_they_were_on_import():
+    code = """
+        import os, joblib
+        joblib.cpu_count = lambda: 8
+        import centroidal
+        os.environ["OMP_NUM_THREADS"] = "1"  # as starting a local Dask cluster does
+        print(centroidal.info()["threads"])
+    """
+    assert run_python(code, CENTROIDAL_BACKEND="numpy", OMP_NUM_THREADS="3").stdout == "3\n"
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="cgroups")
 def test_container_quota():
     code = """

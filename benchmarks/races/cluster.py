@@ -49,10 +49,8 @@ def table():
                 f"{on_dask / in_memory:.2f} times as long",
             )
 
-            some, start = (
-                lazy[: 2 * len(chunk)],
-                {"n_clusters": case.clusters, "init": chunk[: case.clusters], "tol": 0},
-            )
+            some = lazy[: 2 * len(chunk)]
+            start = {"n_clusters": case.clusters, "init": chunk[: case.clusters], "tol": 0}
             ours = per_iteration(lambda n, x=some, s=start: centroidal.kmeans(x, max_iter=n, **s))
             theirs = per_iteration(lambda n, x=some, s=start: KMeans(max_iter=n, **s).fit(x))
             job = f"one k-means iteration, {case._replace(count=len(some))}"

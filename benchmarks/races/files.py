@@ -77,11 +77,9 @@ def table():
             labeller = centroidal.Labeller(centers).calibrate(block)
             labeller.save(model)
             for suffix, copies in [(".npy", 40), (".h5", 20), (".parquet", 10)]:
-                path, tiny, rows = (
-                    folder / f"rows{suffix}",
-                    folder / f"tiny{suffix}",
-                    np.tile(block, (copies, 1)),
-                )
+                path = folder / f"rows{suffix}"
+                tiny = folder / f"tiny{suffix}"
+                rows = np.tile(block, (copies, 1))
                 read = write(path, block, copies)
                 write(tiny, block[:2000], 1)
                 calls = {

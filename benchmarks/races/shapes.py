@@ -30,7 +30,9 @@ def random_case(rng):
 
 def table():
     yield header("rows", "d", "K", "dtype", "fastest peer", "`Labeller.label`", "`label_rows`")
-    rng, prepared, one_shot = np.random.default_rng(int(os.environ.get("SEED", "2027"))), [], []
+    rng = np.random.default_rng(int(os.environ.get("SEED", "2027")))
+    prepared = []
+    one_shot = []
     for _ in range(40):
         rows, centers = random_case(rng)
         calls = {

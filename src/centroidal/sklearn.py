@@ -73,11 +73,9 @@ def _weights(sample_weight: Any, count: int) -> Any:
 
 class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _best_fit(self, fit: Any, X: Any, sample_weight: Any, **options: Any) -> ClusterResult:
-        count, init, rng = (
-            whole_number(self.n_clusters, "n_clusters", 1),
-            self.init,
-            self.random_state,
-        )
+        count = whole_number(self.n_clusters, "n_clusters", 1)
+        init = self.init
+        rng = self.random_state
         if len(X) < count:
             raise ValueError(f"n_samples={len(X)} should be >= n_clusters={count}")
         if callable(init) or isinstance(init, str):
@@ -98,11 +96,9 @@ class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             result: ClusterResult = min(fits, key=lambda one: one.objective)
         else:
             result = fit(X, count, init=init, n_init=starts, **options)
-        self.labels_, self.n_iter_, self._n_features_out = (
-            result.assignments,
-            result.n_iterations,
-            count,
-        )
+        self.labels_ = result.assignments
+        self.n_iter_ = result.n_iterations
+        self._n_features_out = count
         if (found := np.count_nonzero(np.bincount(self.labels_))) < count:
             message = (
                 f"Number of distinct clusters ({found}) found smaller than n_clusters ({count})."
@@ -131,35 +127,27 @@ class KMeans(_Clusterer):
         copy_x: bool = True,
         algorithm: str = "lloyd",
     ) -> None:
-        self.n_clusters, self.init, self.n_init, self.max_iter, self.tol = (
-            n_clusters,
-            init,
-            n_init,
-            max_iter,
-            tol,
-        )
-        self.verbose, self.random_state, self.copy_x, self.algorithm = (
-            verbose,
-            random_state,
-            copy_x,
-            algorithm,
-        )
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         if self.algorithm not in ("lloyd", "elkan"):
             raise ValueError(f'algorithm must be "lloyd" or "elkan", not {self.algorithm!r}')
         X = _validated(self, X, reset=True)
         result = self._best_fit(kmeans, X, sample_weight, progress=bool(self.verbose))
-        self.cluster_centers_, self.inertia_ = (
-            result.centers.astype(_float_like(X)),
-            result.objective,
-        )
+        self.cluster_centers_ = result.centers.astype(_float_like(X))
+        self.inertia_ = result.objective
         if X.dtype == np.float32:  # the centres were rounded, and labels_ must agree with predict
             winners, squares = nearest(X, self.cluster_centers_)
-            self.labels_, self.inertia_ = (
-                winners[:, 0].astype(np.int32),
-                _total(squares[:, 0], sample_weight),
-            )
+            self.labels_ = winners[:, 0].astype(np.int32)
+            self.inertia_ = _total(squares[:, 0], sample_weight)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -204,12 +192,13 @@ class GeometricExpectileClustering(_Clusterer):
         tol: float = 1e-4,
         random_state: Any = None,
     ) -> None:
-        self.n_clusters, self.index_radius, self.index_strategy = (
-            n_clusters,
-            index_radius,
-            index_strategy,
-        )
-        self.geometry, self.init, self.n_init, self.max_iter = geometry, init, n_init, max_iter
+        self.n_clusters = n_clusters
+        self.index_radius = index_radius
+        self.index_strategy = index_strategy
+        self.geometry = geometry
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
         self.tol, self.random_state = tol, random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -219,11 +208,9 @@ class GeometricExpectileClustering(_Clusterer):
         result = self._best_fit(
             expectile_clustering, _validated(self, X, reset=True), sample_weight, **options
         )
-        self.cluster_centers_, self.indices_, self.objective_ = (
-            result.centers,
-            result.indices,
-            result.objective,
-        )
+        self.cluster_centers_ = result.centers
+        self.indices_ = result.indices
+        self.objective_ = result.objective
         return self
 
     def _assign(self, X: Any, diagnostics: bool) -> Any:
@@ -260,7 +247,9 @@ class OpenSetNearestCentroid(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self, n_clusters: int | None = None, *, coverage: float = 0.99, random_state: Any = None
     ) -> None:
-        self.n_clusters, self.coverage, self.random_state = n_clusters, coverage, random_state
+        self.n_clusters = n_clusters
+        self.coverage = coverage
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X, rng = _validated(self, X, reset=True), check_random_state(self.random_state)
@@ -350,10 +339,8 @@ class PolicyPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.policy = policy
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        rows, policy = (
-            _validated(self, X, reset=True),
-            as_policy("auto" if self.policy is None else self.policy),
-        )
+        rows = _validated(self, X, reset=True)
+        policy = as_policy("auto" if self.policy is None else self.policy)
         if len(rows) < 2:
             raise ValueError("PCA needs at least 2 rows, but n_samples=1")
         self.operator_ = pca_operator(X if isinstance(X, np.memmap) else rows, policy)

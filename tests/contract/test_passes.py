@@ -83,10 +83,8 @@ def test_expectiles_in_other_geometries(backend):
 def test_projection_in_order(backend, dtype):
     rng = np.random.default_rng(0)
     for count, width, dim in [(1, 1, 1), (7, 3, 8), (100, 65, 21), (97, 30, 24), (13, 200, 50)]:
-        rows, matrix = (
-            rng.standard_normal((count, width)).astype(dtype),
-            rng.standard_normal((width, dim)),
-        )
+        rows = rng.standard_normal((count, width)).astype(dtype)
+        matrix = rng.standard_normal((width, dim))
         out = np.empty((count, dim))
         active_backend().Projection(matrix, True).apply(rows, out)
         assert_same([out], [oracle.product_in_order(rows, matrix)])
@@ -120,10 +118,8 @@ def test_improve(backend, width, clusters):
 @pytest.mark.skipif(not HAS_NUMBA, reason="needs Numba")
 @pytest.mark.parametrize("fit", [centroidal.kmeans, centroidal.expectile_clustering])
 def test_back_ends_fit_the_same_bits(fit):
-    rows, weights = (
-        blobs(4000, 19, 12, spread=1)[0],
-        np.random.default_rng(0).integers(3, size=4000) / 3,
-    )
+    rows = blobs(4000, 19, 12, spread=1)[0]
+    weights = np.random.default_rng(0).integers(3, size=4000) / 3
     results = []
     for name in ("numba", "numpy"):
         with centroidal.config(backend=name):

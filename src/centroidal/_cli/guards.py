@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from .._runtime.extras import require
-from .tables import READERS, suffix_of
+from .readers import READERS, suffix_of
 
 
 def contents(path: Path) -> str:

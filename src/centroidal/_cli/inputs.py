@@ -16,7 +16,8 @@ from .._backends.contract import Array
 from .._rows.adapters import Slices
 from .._rows.rows import InvalidRowError, Rows
 from .guards import contents
-from .tables import READERS, Choice, Table, naming, open_table, suffix_of
+from .readers import READERS, open_table, suffix_of
+from .tables import Choice, Table, naming
 
 
 def _natural(path: Path) -> tuple[list[Any], str]:

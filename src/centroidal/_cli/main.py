@@ -121,9 +121,8 @@ def _show(facts: dict[str, Any]) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     if argv is None and threading.current_thread() is threading.main_thread():
-        signal.signal(
-            signal.SIGTERM, signal.default_int_handler
-        )  # a job's time limit cleans up too
+        # A job's time limit cleans up too.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         facts = args.run(args)
     except KeyboardInterrupt:

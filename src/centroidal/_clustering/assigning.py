@@ -34,7 +34,9 @@ def assign(part: Part, step: Step) -> tuple[Array, int]:
     rows, backend, count = part.rows, active_backend(), len(step.centers)
     if "assignments" not in part.state:
         part.state["assignments"] = np.full(rows.count, -1, np.int32)
-    assignments, sums, moved = part.state["assignments"], np.zeros((count, rows.width + 5)), 0
+    assignments = part.state["assignments"]
+    sums = np.zeros((count, rows.width + 5))
+    moved = 0
 
     def tally(found: Found) -> None:
         # Called in row order on one set of sums, so the blocks' sizes leave no mark on the bits.

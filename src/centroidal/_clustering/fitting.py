@@ -72,10 +72,8 @@ def fit(
     count = whole_number(n_clusters, "n_clusters", 1, MAX_CENTERS)
     if count > parts.count:
         raise ValueError(f"n_clusters={count} is more than the {parts.count} rows")
-    starts, max_iter = (
-        whole_number(options.n_init, "n_init", 1),
-        whole_number(options.max_iter, "max_iter", 1),
-    )
+    starts = whole_number(options.n_init, "n_init", 1)
+    max_iter = whole_number(options.max_iter, "max_iter", 1)
     if not isinstance(options.tol, Real) or not 0 <= options.tol < math.inf:
         raise ValueError(f"tol must be a finite number, at least 0, not {options.tol!r}")
     seeded = isinstance(options.init, str)
@@ -137,7 +135,10 @@ class _Run:
             moved += self.reseed()
             if tol and iteration == 1:
                 limit = tol * self.variance()
-            centers, indices, loss, tilted = self.centers, self.indices, self.loss, self.tilted
+            centers = self.centers
+            indices = self.indices
+            loss = self.loss
+            tilted = self.tilted
             self.update(1 if moved else MOST_STEPS)
             converged = tol > 0 and self.shift(centers, indices) <= limit
             if not (tilted or self.tilted):

@@ -64,7 +64,9 @@ def _retire(part: Part, positions: Array) -> float:
 
 def _approach(part: Part, centers: Array, first: bool) -> float:
     """Lower each cost to the squared distance from these centres."""
-    rows, cost, search = part.rows, part.state["cost"], active_backend().Search(centers)
+    rows = part.rows
+    cost = part.state["cost"]
+    search = active_backend().Search(centers)
     if first:
         cost[:] = np.inf
 
@@ -81,7 +83,9 @@ def _approach(part: Part, centers: Array, first: bool) -> float:
 
 def _gains(part: Part, candidates: Array) -> Array:
     """How much each candidate alone would lower the total cost."""
-    rows, cost, search = part.rows, part.state["cost"], active_backend().Search(candidates)
+    rows = part.rows
+    cost = part.state["cost"]
+    search = active_backend().Search(candidates)
 
     def add(start: int, block: Array, gains: Array) -> None:
         span = slice(start, start + len(block))
@@ -173,7 +177,9 @@ def _winners(
     if wanted == 1:
         return [int(gains.argmax())]
     winners: list[int] = []
-    now, luck, start = costs.copy(), rng.random_sample(len(costs)) * costs, 0
+    now = costs.copy()
+    luck = rng.random_sample(len(costs)) * costs
+    start = 0
     while len(winners) < wanted:
         kept = start + np.flatnonzero(now[start:] > luck[start:])[:trials]
         if len(kept) < trials and (winners or not len(kept)):

@@ -56,10 +56,8 @@ class GlobalIndexStrategy(FixedIndices):
     """One fixed direction for every cluster."""
 
     def __init__(self, direction: Any, geometry: Any = None) -> None:
-        self.direction, self.geometry = (
-            real_array(direction, "direction"),
-            geometry_or_euclidean(geometry),
-        )
+        self.direction = real_array(direction, "direction")
+        self.geometry = geometry_or_euclidean(geometry)
         if self.direction.ndim != 1 or not self.direction.any():
             raise ValueError("direction must be a 1-D vector that is not zero")
 
@@ -73,10 +71,8 @@ class ClusterSpecificIndexStrategy(FixedIndices):
     """A fixed direction for each cluster; a zero row makes that cluster symmetric."""
 
     def __init__(self, directions: Any, geometry: Any = None) -> None:
-        self.directions, self.geometry = (
-            real_array(directions, "directions"),
-            geometry_or_euclidean(geometry),
-        )
+        self.directions = real_array(directions, "directions")
+        self.geometry = geometry_or_euclidean(geometry)
         if self.directions.ndim != 2:
             raise ValueError(
                 f"directions must be (n_clusters, n_features), not {self.directions.shape}"

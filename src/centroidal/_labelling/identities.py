@@ -17,9 +17,8 @@ def array_sha256(a: Any) -> str:
     array = np.asarray(a)
     if array.dtype.hasobject:
         raise TypeError("an object array has no bytes of its own to hash")
-    digest = hashlib.sha256(
-        f"{array.dtype.str}{list(array.shape)}".encode("ascii")
-    )  # as JSON has it
+    # A list of integers prints as JSON has it.
+    digest = hashlib.sha256(f"{array.dtype.str}{list(array.shape)}".encode("ascii"))
     _feed(digest, array)
     return digest.hexdigest()
 

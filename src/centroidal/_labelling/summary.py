@@ -33,9 +33,8 @@ class Summary:
     most_novel: list[Any]  # greatest q_margin first
     most_ambiguous: list[Any]  # least gap first
     ood_along: tuple[Array, Array] = field(repr=False)  # edges of stretches, and their OOD shares
-    margin_histogram: tuple[Array, Array] = field(
-        repr=False
-    )  # edges and counts; the last bin is open
+    # Edges and counts; the last bin is open.
+    margin_histogram: tuple[Array, Array] = field(repr=False)
     gap_histogram: tuple[Array, Array] = field(repr=False)
 
     @property
@@ -131,11 +130,9 @@ def summarize(labels: Any, q_margin: Any, gap: Any, *, top: int = 10) -> Summary
             else [tuple(map(int, np.unravel_index(r, shape))) for r in rows]
         )
 
-    n_ood, margin_quantiles, gap_quantiles = (
-        counts.pop(-1, 0),
-        margins.quantiles(),
-        gaps.quantiles(),
-    )
+    n_ood = counts.pop(-1, 0)
+    margin_quantiles = margins.quantiles()
+    gap_quantiles = gaps.quantiles()
     return Summary(
         n_rows=count,
         n_ood=n_ood,

@@ -53,7 +53,9 @@ def train(
     progress: bool,
 ) -> Any:
     """A calibrated model, from the constructor `make`."""
-    everything, space, needed = parts_of(rows, "rows"), metric_space(metric), rows_needed(coverage)
+    everything = parts_of(rows, "rows")
+    space = metric_space(metric)
+    needed = rows_needed(coverage)
     policy = None if pca is None else as_policy(pca)
     n_clusters, count = whole_number(n_clusters, "n_clusters", 1), everything.count
     if count < n_clusters + needed:
@@ -68,9 +70,8 @@ def train(
         else min(whole_number(sample, "sample", n_clusters), count - held)
     )
     rng = random_source(random_state)
-    chooser = np.random.default_rng(
-        rng.randint(2**32, dtype=np.uint32)
-    )  # needs no full permutation
+    # A Generator draws without a permutation of all rows.
+    chooser = np.random.default_rng(rng.randint(2**32, dtype=np.uint32))
     sampled = used < count - held
     drawn = chooser.choice(count, held + used * sampled, replace=False)
 

@@ -102,7 +102,10 @@ class Neighbours:
         maps: Sequence[RowMap] = (),
         dtype: Any = np.int64,
     ) -> None:
-        self._centers, self._indices, self._maps, self._dtype = centers, indices, maps, dtype
+        self._centers = centers
+        self._indices = indices
+        self._maps = maps
+        self._dtype = dtype
         self.question = neighbours_question(k)
         self._searches: dict[Backend, Search] = {}
 
@@ -118,7 +121,9 @@ class Neighbours:
         return self._searches[backend]
 
     def __call__(self, rows: Any) -> tuple[Any, Any]:
-        question, width, dtypes = self.question, self._centers.shape[1], (self._dtype, np.float64)
+        question = self.question
+        width = self._centers.shape[1]
+        dtypes = (self._dtype, np.float64)
         block = None if self._maps else as_block(rows)
         if block is not None and block.shape[1] == width:
             search, shape = self.search(), (len(rows), question.k)
@@ -132,9 +137,8 @@ class Neighbours:
         if is_lazy(rows):
             rows = whole_rows(rows)
             check_width("rows", rows.shape[-1], width)
-            self._centers = (
-                self._centers.copy()
-            )  # the caller may change theirs before the work runs
+            # The caller may change their centres before the work runs.
+            self._centers = self._centers.copy()
             winners, values = map_lazily(self, rows, dtypes, (question.k,))
         else:
             source = Rows(rows)

@@ -17,7 +17,9 @@ class Output:
     def __init__(
         self, rows: Rows, dtype: Any, each: tuple[int, ...] = (), given: Any = None
     ) -> None:
-        self._leading, self._each, self._dtype = rows.shape, each, np.dtype(dtype)
+        self._leading = rows.shape
+        self._each = each
+        self._dtype = np.dtype(dtype)
         self.array = np.empty(rows.shape + each, dtype) if given is None else given
         self._writing = threading.Lock()  # stores rewrite whole chunks, which blocks may share
         self._flat: Array | None = None

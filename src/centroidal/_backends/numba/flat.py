@@ -74,7 +74,10 @@ def search_all(
     run = min(max(L2_BYTES // (4 * words), 256), SLOTS) // STEP
     batch = 1 if steps <= run else min(max(BATCH_LINES // words, 1), BATCH)
     fetch, pace = fetch_ahead(rows, panel, min(run, steps))
-    done, rechecks, invalid, terms = 0, 0, len(rows), full(np.float32(0), TILE, 5)
+    done = 0
+    rechecks = 0
+    invalid = len(rows)
+    terms = full(np.float32(0), TILE, 5)
     while done < len(rows) and rechecks <= budget[0] * done + budget[1]:
         count = min(batch * TILE, len(rows) - done)
         tiles = (count + TILE - 1) // TILE

@@ -1,6 +1,7 @@
 """The search methods and what each is expected to cost. Costs steer speed, never an answer."""
 
 import functools
+import math
 from typing import NamedTuple
 
 from .grouping import group_count
@@ -16,6 +17,7 @@ class Method(NamedTuple):
 
 
 SCAN = Method(64)
+UNLIMITED = (0.0, math.inf)  # as a budget of rechecks: so many a row, and so many in all
 
 
 def scan_seconds(width: int) -> float:

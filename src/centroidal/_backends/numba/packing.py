@@ -1,4 +1,4 @@
-"""Rows and centres into screen form: shifted, scaled, transposed and, for integers, quantised."""
+"""A tile of vectors into screen form: shifted, scaled, transposed and, for integers, quantised."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import bounds
-from ..bounds import FAR, FLOOR, MAX_SCALE_EXPONENT, TAME_CENTER
+from ..bounds import FLOOR
 from ..contract import Array
-from .jit import Kernel, helper
+from .jit import helper
 from .simd import (
-    add_bytes,
     convert,
     fma,
     full,
@@ -27,7 +26,6 @@ from .simd import (
     sqrt,
     store,
     sum_lines,
-    where,
 )
 from .target import STEP, TILE
 from .workspace import BIAS, ERROR, LENGTH, NORM, UNIT
@@ -35,6 +33,7 @@ from .workspace import BIAS, ERROR, LENGTH, NORM, UNIT
 NEVER = 2.0**127  # the bound of padding
 
 ROUNDER = 1.5 * 2.0**23  # adding it leaves the nearest integer in the low bits
+FLIP_BYTES = -0x7F7F7F80  # xor with it adds 128 to each byte of a word, or takes it away
 SEED = NORM  # a panel keeps its accumulators' starting bits where a tile keeps its norms
 
 
@@ -79,31 +78,6 @@ def rounding_slack(width: int, words: Array) -> Any:
 def usual_error(width: int) -> float:
     """The typical ratio of a 16-bit vector's quantisation error to its length."""
     return math.sqrt(width / 12) / 40_000
-
-
-@Kernel
-def choose_frame(centers: Array, origin: Array, split: Array) -> float:
-    """Fill in a central origin and return a scale. Medians of three shrug off a far centre."""
-    count, width = centers.shape
-    each = min(max(count // 3, 1), 8)
-    stride = count // (3 * each)
-    size_a = size_b = size_c = 0.0
-    for j in range(width):
-        a = b = c = 0.0
-        for i in range(0, 3 * each, 3):
-            a += item(centers, (i * stride, j)) / each
-            b += item(centers, ((i + 1) * stride, j)) / each
-            c += item(centers, ((i + 2) * stride, j)) / each
-        middle = origin[j] = max(min(a, b), min(max(a, b), c))
-        size_a += abs(item(centers, (0, j)) - middle)
-        size_b += abs(item(centers, (count // 2, j)) - middle)
-        size_c += abs(item(centers, (count - 1, j)) - middle)
-    size = max(min(size_a, size_b), min(max(size_a, size_b), size_c))
-    scale = math.ldexp(1.0, min(max(-math.frexp(size)[1], -MAX_SCALE_EXPONENT), MAX_SCALE_EXPONENT))
-    for j in range(width):
-        split[0, j] = origin[j]
-        split[1, j] = (split[0, j] - origin[j]) * scale
-    return scale
 
 
 @helper
@@ -172,9 +146,9 @@ def pack_tile(
             error = fma(ROUNDER - rounded, unit, x)
             errors = fma(error, error, errors)
             packed = packed | (reinterpret(rounded, np.int32) & (1 << bits) - 1) << bits * part
-        store(
-            lines, (at + word) * TILE, packed ^ -0x7F7F7F80 if bits == 8 else packed
-        )  # bytes + 128
+        if bits == 8:
+            packed = packed ^ FLIP_BYTES
+        store(lines, (at + word) * TILE, packed)
     store(work.terms, (tile, UNIT), unit)
     error = sqrt(errors) * (1 + slack)
     store(work.terms, (tile, ERROR), error)
@@ -183,73 +157,3 @@ def pack_tile(
         usual = usual_error(width)
         margin = length * length * (1.01 * usual) + error * error * (1 / usual)
         store(work.terms, (tile, BIAS), load(work.terms, (tile, BIAS), TILE) - margin)
-
-
-@Kernel
-def pack_centers(
-    centers: Array,
-    chosen: Array,
-    start: int,
-    stop: int,
-    frame: Frame,
-    words: Array,
-    terms: Array,
-    lines: Array,
-    workspace: Array,
-) -> tuple[float, float]:
-    """Fill panel places `start:stop` with the centres `chosen` (-1 pads), or all if it is empty.
-
-    Returns the panel's `largest` and `coarsest` over these places.
-    """
-    work, size = workspace[0], item_bytes(words)
-    largest = coarsest = 0.0
-    for base in range(start, stop, TILE):
-        count, real = min(TILE, stop - base), 0
-        for lane in range(TILE):
-            center = chosen[base + min(lane, count - 1)] if len(chosen) else base + lane
-            inside = 0 <= center < len(centers)
-            work.starts[lane] = center * centers.shape[1] if inside else 0
-            real |= inside << lane
-        pack_tile(
-            centers,
-            frame,
-            words,
-            lines,
-            work,
-            0,
-            0 if len(chosen) else TILE * centers.shape[1],
-            True,
-        )
-        tame = real & (load(work.terms, (0, NORM), TILE) < TAME_CENTER)
-        byte_sums = full(np.int32(0), TILE, 1)
-        for word in range(word_count(words)):
-            packed = reinterpret(load(lines, word * TILE, TILE) * -2, np.int32)
-            if size < 4:
-                packed = reinterpret(load(lines, word * TILE, TILE), np.int32)
-            if size == 1:
-                packed = packed ^ -0x7F7F7F80
-                byte_sums = add_bytes(byte_sums, packed)
-            store(lines, word * TILE, where(tame, packed, 0))
-            for lane in range(0, count, STEP):
-                at = ((base + lane) // STEP, word * step_items(words))
-                store(words, at, load(lines, word * TILE + lane, STEP))
-        for lane in range(count):
-            if tame >> lane & 1:
-                largest = max(largest, work.terms[0, NORM, lane])
-                if size < 4:
-                    ratio = work.terms[0, ERROR, lane] / work.terms[0, LENGTH, lane]
-                    coarsest = max(coarsest, ratio)
-            elif real >> lane & 1:
-                largest = np.inf
-        absent = where(real, full(np.float32(FAR), TILE, 1), NEVER)
-        bias = where(tame, load(work.terms, (0, BIAS), TILE), absent)
-        store(work.terms, (0, BIAS), bias)
-        for term in (UNIT, ERROR, LENGTH):
-            store(work.terms, (0, term), where(tame, load(work.terms, (0, term), TILE) * -2, 0))
-        seed = reinterpret(bias, np.int32) if size == 4 else where(tame, byte_sums * -128, 0)
-        store(work.terms, (0, SEED), seed)
-        for lane in range(0, count, STEP):
-            for term in range(5):
-                at = ((base + lane) // STEP, term * STEP)
-                store(terms, at, load(work.terms, (0, term, lane), STEP))
-    return largest, coarsest

@@ -163,7 +163,10 @@ def search_groups(
     The budget is in rechecks: so many a row, so many in all, and the price of a screen step.
     Returns how many rows were answered (all or none), and the first invalid row or the row count.
     """
-    work, k, width, scale = workspace[0], question.k, rows.shape[1], frame.scale
+    work = workspace[0]
+    k = question.k
+    width = rows.shape[1]
+    scale = frame.scale
     depth, pivots = sifted_depth(k, panel), groups.pivots
     # Beyond the threshold a bare label is -1 whichever centre wins.
     horizon = question.lambda_open * scale * scale * ROUND_UP + 2.0**-120

@@ -4,10 +4,10 @@ import numpy as np
 
 from ..contract import UNUSED, Array, new_answers, winners_question
 from .flat import search_all
-from .methods import precisions
-from .packing import Panel, pack_centers
-from .panels import ALL, empty_panel, frame_of
-from .search import BYTES, UNLIMITED
+from .methods import UNLIMITED, precisions
+from .packing import Panel
+from .panels import ALL, empty_panel, frame_of, pack_centers
+from .search import BYTES
 from .target import STEP, TILE
 from .workspace import WORKSPACE, aligned
 
@@ -16,7 +16,9 @@ class Revisited:
     def __init__(self, block: Array, count: int) -> None:
         rows, width = block.shape
         self._bits = 16 if 16 in precisions(width, True) and width >= 32 else 32
-        self._block, self._frame, self._question = block, frame_of(block), winners_question(count)
+        self._block = block
+        self._frame = frame_of(block)
+        self._question = winners_question(count)
         self._panel = empty_panel(count, width, self._bits)
         self._places, self._packed = len(self._panel[0]) * STEP, False
         tiles, words = -(-rows // TILE), -(-width * self._bits // 32)

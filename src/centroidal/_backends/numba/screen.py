@@ -82,7 +82,9 @@ def screen(
     The keys go to `keys[slot:]` and are sifted into the first `depth` lines of `work.least`.
     Meanwhile `upcoming` is fetched into cache: an array, a flat offset and a `fetch_ahead` pace.
     """
-    words, terms, at = panel.words, panel.terms, tile * word_count(panel.words)
+    words = panel.words
+    terms = panel.terms
+    at = tile * word_count(panel.words)
     block = full(np.float32(0), TILE, STEP)
     rows, ahead, pace = upcoming[0], upcoming[1] << 8, upcoming[2]
     for step in range(start, stop):

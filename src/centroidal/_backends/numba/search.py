@@ -1,14 +1,11 @@
-"""Chooses a method for each call, prepares it, and backs off when it proves too dear."""
+"""Centres, and the methods that search them: it ranks, prepares and runs each."""
 
-import threading
 from collections.abc import Callable
-from itertools import count as counter
 from typing import Any
 
 import numpy as np
 
 from ..contract import (
-    LABELS,
     NEIGHBOURS,
     UNUSED,
     Answers,
@@ -20,21 +17,20 @@ from ..contract import (
 )
 from . import methods
 from .flat import scan, search_all
-from .grouping import group, group_count, routed
+from .grouping import group, routed
 from .improving import improve
-from .methods import SCAN, Method
+from .methods import SCAN, UNLIMITED, Method
 from .packing import Frame
 from .panels import ALL, frame_of, panel_of
+from .plan import Plan
 from .pruned import search_groups
 from .target import STEP, TILE
 from .tilted import Tilts, tilts_of
 from .workspace import WORKSPACE
 
 QUICK_SECONDS = 1.5e-4  # less work than this repays neither a plan nor a second thread
-LONGEST_KERNEL_SECONDS = 0.2  # Ctrl-C waits for the kernel
 BYTES = np.dtype(np.uint8)
 NO_MEMO: Array = np.empty((0, 0), np.float32)
-UNLIMITED = (0.0, np.inf)
 
 
 class Search:
@@ -62,7 +58,7 @@ class Search:
         invalid = self.run(method, block, question, answers, UNLIMITED)[1]
         return invalid if invalid < rows else -1
 
-    def plan(self, count: int, k: int, sample: Callable[[], Array], run: ForRanges) -> "Plan":
+    def plan(self, count: int, k: int, sample: Callable[[], Array], run: ForRanges) -> Plan:
         self._rows_seen += count
         return Plan(self, self.ladder(count, k, sample), k, count, run)
 
@@ -165,65 +161,3 @@ class TiltedSearch(Search):
         super().__init__(centers)
         self.indices, self._frame = indices, frame_of(centers)
         self.tilts = tilts_of(centers, indices, self._frame)
-
-
-class Plan:
-    def __init__(
-        self, search: Search, ladder: list[Method], k: int, rows: int, run: ForRanges
-    ) -> None:
-        self._search, self._ladder, self._rows, self._run = search, ladder, rows, run
-        count, width = search.centers.shape
-        self._seconds = [methods.row_seconds(method, count, width, k) for method in ladder]
-        self._rung, self._blocks, self._preparing = 0, counter(1), threading.Lock()
-        self.row_seconds = self._seconds[0]
-        self.best_rows = 256 * group_count(count) if ladder[0].pruned else 256
-        self._prepare(ladder[0])
-
-    def _prepare(self, method: Method) -> None:
-        if method is not SCAN:
-            with self._preparing:
-                self._search.prepare(method, self._run)
-
-    def _budget(self, rung: int, rows: int) -> tuple[float, float]:
-        """The rechecks at which the next method becomes the faster."""
-        if rung + 1 == len(self._ladder):
-            return UNLIMITED
-        width = self._search.centers.shape[1]
-        saving = self._seconds[rung + 1] - self._seconds[rung]
-        allowance = TILE * saving
-        if self._ladder[rung].pruned:  # its budget also pays for screening, and is all or nothing
-            saving = min(
-                seconds
-                for seconds, method in zip(self._seconds, self._ladder, strict=True)
-                if not method.pruned
-            )
-            allowance = 0.15 * rows * saving
-        saving += self._search.prepare_seconds(self._ladder[rung + 1]) / self._rows
-        recheck = methods.recheck_seconds(width)
-        return max(saving, 0) / recheck + 1, max(allowance, 0) / recheck
-
-    def answer(
-        self, block: Array, question: Question, answers: Answers, memory: Memory | None = None
-    ) -> int:
-        # Later rows may be easier, so now and then a block starts from the top again.
-        rung = self._rung if next(self._blocks) % 16 else 0
-        start, first_invalid = 0, -1
-        while start < len(block):
-            method = self._ladder[rung]
-            self._prepare(method)
-            most = max(
-                int(LONGEST_KERNEL_SECONDS / self._seconds[rung]), 1 if method is SCAN else TILE
-            )
-            rows = block[start : start + most]
-            part = answers.rows(question, start, start + len(rows))
-            budget = self._budget(rung, len(rows))
-            if question.kind != LABELS:  # these rechecks are the answer itself
-                budget = (budget[0] + question.k, budget[1])
-            done, invalid = self._search.run(
-                method, rows, question, part, budget, memory if len(rows) == len(block) else None
-            )
-            if first_invalid < 0 and invalid < len(rows):
-                first_invalid = start + invalid
-            start, rung = start + done, rung + (done < len(rows))
-        self._rung = rung
-        return first_invalid
