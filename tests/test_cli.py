@@ -111,6 +111,23 @@ def test_bad_rows_and_damaged_files_are_named(run, fails, name):
     assert f"{name} cannot be read" in fails(f"label model.npz {name} -o out.npy")
 
 
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.H5"])
+@pytest.mark.parametrize("sample", [None, 200])
+def test_fit_on_the_first_frames_or_rows(run, fails, name, sample):
+    expected = Labeller.fit(ROWS[:420], 5, sample=sample, random_state=0).identity
+    for shape, first in [((900, 6), 420), ((75, 12, 6), 35)]:
+        if name == "a.H5":
+            with h5py.File(name, "w") as file:
+                file["rows"] = ROWS.reshape(shape)
+        else:
+            SAVERS[name](name, ROWS.reshape(shape))
+        line = "-o fitted --clusters 5" + " --sample 200" * bool(sample)
+        assert run(f"fit {name} {line} --first {first}")["identity"] == expected
+        assert run(f"fit {name} {name} {line} --first {first}")["identity"] == expected
+        assert f"from 1 to {shape[0]}" in fails(f"fit {name} {line} --first 901")
+    assert "differ in size" in fails(f"fit {name} rows.npy {line} --first 3")
+
+
 def test_bfloat16(run):
     rows = ROWS.astype(pytest.importorskip("ml_dtypes").bfloat16)
     tensors.save_file({"rows": rows.reshape(9, 100, 6)}, "a.safetensors")
@@ -190,7 +207,8 @@ def test_refusals(run, fails, monkeypatch):
         "model.npz rows.npy -o out.csv": "must end in",
         "model.npz rows.npy -o out.npy --diagnostics": "labels alone",
         "model.npz rows.npy -o no/out.npy": "folder does not exist",
-        "rows.npy model.npz -o out.npy": "cannot be loaded as a centroidal model",
+        "rows.npy model.npz -o out.npy": "MODEL comes first",
+        "two.npz rows.npy -o out.npy": "cannot be loaded as a centroidal model",
     }.items():
         assert cause in fails(f"label {line}")
     assert run("label model.npz two.npz -o out.npy --key early")["rows"] == 5
@@ -248,12 +266,12 @@ def test_an_interrupt_leaves_the_earlier_output(interrupt):
 @pytest.mark.parametrize(("output", "magic"), [("report.png", b"\x89PNG"), ("report.pdf", b"%PDF")])
 def test_report(run, output, magic):
     frames, name = soap(), r"$\frac{ hot$.npy"  # not to be read as mathematics
-    np.save("cold.npy", frames[:12])
     np.save(name, frames)
-    run("fit cold.npy -o fitted --clusters 16 --pca 8")
+    run("fit -o fitted --clusters 16 --pca 8 --first 12", name)
     facts = run(f"report -o {output} fitted", name)
     labels, margins, _ = Labeller.load("fitted").label(frames, diagnostics=True)
     assert facts["ood"] == (labels == -1).sum()
+    assert facts["ood_share_per_frame"] == pytest.approx((labels == -1).mean(axis=1))
     assert facts["most_novel"][0] == {"source": name, "row": margins.argmax()}
     assert Path(output).read_bytes().startswith(magic)
 

@@ -78,9 +78,22 @@ def test_slow_bounds_are_dropped_until_fewer_rows_move():
     policy, still = bounding.Policy(10**6, np.zeros((64, 8))), np.zeros(64)
     policy.record(1.0, kept=False, used=False)
     for seconds in (2.0, 0.5, 2.0, 2.0):
-        assert policy.wants(still, 1000)
+        assert policy.decide(still, 1000)
         policy.record(seconds, kept=True, used=True)
-    assert [policy.wants(still, moved) for moved in (1000, 900, 200)] == [False, False, True]
+    assert [policy.decide(still, moved) for moved in (1000, 900, 200)] == [False, False, True]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_strong_tilt_does_not_stop_on_one_short_step(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.exponential(1, (1500, 1)) + 2 * rng.integers(3, size=(1500, 1))
+    fit = expectile_clustering(rows, 3, 0.99, random_state=seed)
+    assert fit.converged
+    fixed = ClusterSpecificIndexStrategy(fit.indices)
+    further = expectile_clustering(
+        rows, 3, 0.99, index_strategy=fixed, init=fit.centers, max_iter=1, tol=1e9
+    )
+    assert np.square(further.centers - fit.centers).sum() < 3e-4 * rows.var()
 
 
 def test_long_sums(backend):

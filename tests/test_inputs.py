@@ -155,16 +155,18 @@ def test_stored_arrays_stream_in_and_out(backend, tmp_path, monkeypatch):
             assert_same([array[:] for array in out], oracle.label(frames, CENTERS, 0.6))
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    ("version", "role"), [(2, "compressors"), (2, "filters"), (3, "compressors")]
+)
 @pytest.mark.parametrize("kept", [5, 5000])
-def test_a_blosc_chunk_that_was_cut_short_is_refused(tmp_path, version, kept):
+def test_a_blosc_chunk_that_was_cut_short_is_refused(tmp_path, version, role, kept):
     zarr, numcodecs = pytest.importorskip("zarr"), pytest.importorskip("numcodecs")
     noise = np.random.default_rng(0).integers(
         256, size=(900, 6), dtype="u1"
     )  # Blosc only copies it
     codec = numcodecs.Blosc() if version == 2 else zarr.codecs.BloscCodec()
     group = zarr.open_group(tmp_path, zarr_format=version)
-    stored = group.create_array("deep/rows", data=noise, compressors=codec)
+    stored = group.create_array("deep/rows", data=noise, **{"compressors": None, role: [codec]})
     assert_same([label_rows(stored, noise[:9])], [label_rows(noise, noise[:9])])
     os.truncate(tmp_path / "deep/rows" / ("0.0" if version == 2 else "c/0/0"), kept)
     with pytest.raises(ValueError, match=f"deep/rows/.* is cut short, at {kept:,} bytes"):

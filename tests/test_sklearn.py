@@ -9,6 +9,7 @@ pytest.importorskip("sklearn")
 from scipy.cluster.vq import vq
 from sklearn import cluster, datasets, metrics
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -151,6 +152,27 @@ def test_from_estimator():
         )
     with pytest.raises(TypeError, match="assign_expectile"):
         centroidal.Labeller.from_estimator(ours.GeometricExpectileClustering(2).fit(ROWS))
+
+
+def test_from_an_open_set_estimator_keeps_the_threshold():
+    model, far = ours.OpenSetNearestCentroid(4, random_state=0).fit(ROWS), 2 * ROWS
+    assert -1 in model.predict(far)
+    assert_same([centroidal.Labeller.from_estimator(model).label(far)], [model.predict(far)])
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_a_failed_fit_changes_nothing(estimator):
+    model, holed = clone(estimator), np.full((500, 3), np.nan)
+    use = getattr(model, "predict", None) or model.transform
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(holed)
+    with pytest.raises(NotFittedError):
+        use(ROWS[:, :3])
+    model.fit(ROWS)
+    before = use(ROWS)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(holed)
+    assert_same([use(ROWS)], [before])
 
 
 @pytest.mark.parametrize("spherical", [False, True])

@@ -1,7 +1,9 @@
 """Drop-in scikit-learn estimators and functions, over the exact engine."""
 
+import functools
 import warnings
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -43,6 +45,24 @@ __all__ = [
     "pairwise_distances_argmin",
     "pairwise_distances_argmin_min",
 ]
+
+
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+
+def _all_or_nothing(fit: Fit) -> Fit:
+    """A fit that fails leaves the estimator as it was."""
+
+    @functools.wraps(fit)
+    def guarded(self: Any, *args: Any, **options: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *args, **options)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Fit, guarded)
 
 
 def _validated(estimator: Any, X: Any, *, reset: bool = False) -> Any:
@@ -103,7 +123,7 @@ class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             message = (
                 f"Number of distinct clusters ({found}) found smaller than n_clusters ({count})."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return result
 
 
@@ -137,6 +157,7 @@ class KMeans(_Clusterer):
         self.copy_x = copy_x
         self.algorithm = algorithm
 
+    @_all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         if self.algorithm not in ("lloyd", "elkan"):
             raise ValueError(f'algorithm must be "lloyd" or "elkan", not {self.algorithm!r}')
@@ -201,6 +222,7 @@ class GeometricExpectileClustering(_Clusterer):
         self.max_iter = max_iter
         self.tol, self.random_state = tol, random_state
 
+    @_all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         options = {
             name: getattr(self, name) for name in ("index_radius", "index_strategy", "geometry")
@@ -251,6 +273,7 @@ class OpenSetNearestCentroid(BaseEstimator):  # type: ignore[misc]
         self.coverage = coverage
         self.random_state = random_state
 
+    @_all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         X, rng = _validated(self, X, reset=True), check_random_state(self.random_state)
         supervised = self.n_clusters is None and y is not None
@@ -291,7 +314,7 @@ class OpenSetNearestCentroid(BaseEstimator):  # type: ignore[misc]
                 f"{len(X)} rows are too few for coverage {self.coverage}: "
                 "nothing is rejected until calibrate is called"
             )
-            warnings.warn(message, UserWarning, stacklevel=2)
+            warnings.warn(message, UserWarning, stacklevel=3)
         return self
 
     @property
@@ -338,6 +361,7 @@ class PolicyPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def __init__(self, policy: PCAPolicy | int | None = None) -> None:
         self.policy = policy
 
+    @_all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         rows = _validated(self, X, reset=True)
         policy = as_policy("auto" if self.policy is None else self.policy)

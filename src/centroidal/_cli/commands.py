@@ -18,13 +18,19 @@ from .._runtime import settings
 from .._runtime.atomic import check_writable, replacing
 from .._runtime.extras import require
 from .._runtime.progress import progress_bar
-from .guards import refuse_overwriting
+from .guards import contents, refuse_overwriting
 from .inputs import Inputs, find_files, in_file
 from .report import build_report
 from .tables import Choice
 from .writers import WRITERS, Labelled
 
 Facts = dict[str, Any]
+
+
+def _model(args: Namespace) -> Labeller:
+    if contents(args.model) != "a model" and "a model" in map(contents, args.rows):
+        raise ValueError(f"{args.model} is not a model; MODEL comes first, then ROWS")
+    return Labeller.load(args.model)
 
 
 def _inputs(args: Namespace, model: Labeller | None = None) -> Inputs:
@@ -88,10 +94,11 @@ def _describe(model: Labeller, path: Path) -> Facts:
 
 def fit(args: Namespace) -> Facts:
     inputs = _inputs(args)
+    count = inputs.count if args.first is None else inputs.rows_in_first(args.first)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         try:
             model = Labeller.fit(
-                inputs.as_array(Path(scratch)),
+                inputs.as_array(count, Path(scratch)),
                 args.clusters,
                 pca=args.pca,
                 coverage=args.coverage,
@@ -114,7 +121,7 @@ def label(args: Namespace) -> Facts:
     diagnostics = suffix != ".npy" if args.diagnostics is None else args.diagnostics
     if diagnostics and suffix == ".npy":
         raise ValueError("a .npy holds labels alone; write diagnostics to .npz or .parquet")
-    model = Labeller.load(args.model)
+    model = _model(args)
     inputs, outside = _inputs(args, model), 0
     dtypes = [model.label_dtype] + [np.dtype(np.float64)] * 2 * diagnostics
     with WRITERS[suffix](args.output, inputs, dtypes, args.id_column) as write:
@@ -139,7 +146,7 @@ def report(args: Namespace) -> Facts:
     if suffix not in (".png", ".pdf"):
         raise ValueError(f"the output {args.output} must end in .png or .pdf")
     require("matplotlib", "plot")
-    model = Labeller.load(args.model)
+    model = _model(args)
     inputs = _inputs(args, model)
     if not inputs.count:
         raise ValueError(f"{inputs.tables[0].path} holds no rows to report on")
@@ -154,8 +161,10 @@ def report(args: Namespace) -> Facts:
         rows = [int(np.ravel_multi_index(np.atleast_1d(p), inputs.shape)) for p in positions]
         return [{"source": str(table.path), "row": row} for table, row in map(inputs.locate, rows)]
 
+    per_frame = summary.ood_share_per_frame
     return _totals(args, inputs, summary.n_ood) | {
         "invalid": summary.n_invalid,
+        "ood_share_per_frame": None if per_frame is None else per_frame.tolist(),
         "groups": len(summary.counts),
         "counts": summary.counts,
         "margin_quantiles": summary.margin_quantiles,

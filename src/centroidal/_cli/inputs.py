@@ -1,6 +1,7 @@
 """The files that a command was given, as one sequence of rows."""
 
 import functools
+import math
 import re
 import sys
 import threading
@@ -15,6 +16,7 @@ import numpy as np
 from .._backends.contract import Array
 from .._rows.adapters import Slices
 from .._rows.rows import InvalidRowError, Rows
+from .._runtime.settings import whole_number
 from .guards import contents
 from .readers import READERS, open_table, suffix_of
 from .tables import Choice, Table, naming
@@ -105,12 +107,22 @@ class Inputs:
         number = int(self.starts.searchsorted(row, "right")) - 1
         return self.tables[number], row - int(self.starts[number])
 
-    def as_array(self, scratch: Path) -> Any:
-        """All rows, sliceable. A file that only streams is unpacked into `scratch` if needed."""
+    def rows_in_first(self, frames: int) -> int:
+        """How many rows lie in so many leading entries of the first axis."""
+        if len(self.shape) == 1 and any(len(table.shape) > 2 for table in self.tables):
+            raise ValueError(
+                "--first cannot count frames, because the files' frames differ in size"
+            )
+        return whole_number(frames, "--first", 1, self.shape[0]) * math.prod(self.shape[1:])
+
+    def as_array(self, count: int, scratch: Path) -> Any:
+        """The first `count` rows, sliceable. Files that only stream are unpacked in `scratch`."""
         if len(self.tables) == 1 and self.tables[0].open:
             source = Rows(self.tables[0].open()).source
-            if len(source.shape) == 2:
+            if source.shape == (count, self.width):
                 return source
+            if isinstance(source, np.ndarray) and source.ndim == 2:
+                return source[:count]
         opening = threading.Lock()
 
         @functools.lru_cache(64)  # bounds the open files
@@ -137,7 +149,7 @@ class Inputs:
                     parts.append(rows.block(max(start - first, 0), min(stop - first, rows.count)))
             return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-        return Slices((self.count, self.width), self.dtype, read, self._take)
+        return Slices((count, self.width), self.dtype, read, self._take)
 
     def _take(self, positions: Array) -> Array:
         taken = np.empty((len(positions), self.width), self.dtype)

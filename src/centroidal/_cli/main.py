@@ -70,6 +70,9 @@ def _parser() -> argparse.ArgumentParser:
         help="share of fresh rows to keep (0.99)",
     )
     fit.add_argument("--metric", choices=["euclidean", "cosine"], default="euclidean")
+    fit.add_argument(
+        "--first", type=int, metavar="N", help="use only the first N frames, or rows if 2-D"
+    )
     fit.add_argument("--sample", type=int, metavar="N", help="fit on N rows drawn uniformly")
     fit.add_argument("--seed", type=int, default=0, metavar="S", help="(0)")
     label.add_argument(

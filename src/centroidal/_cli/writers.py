@@ -14,7 +14,7 @@ from .._backends.contract import Array
 from .._runtime.atomic import replacing
 from .._runtime.extras import require
 from .inputs import Inputs
-from .tables import Table, naming
+from .tables import Table
 
 COLUMNS = ("label", "q_margin", "gap")
 
@@ -95,8 +95,13 @@ def _parquet(
                 np.zeros(count, np.int32), [str(batch.table.path)]
             )
             columns = [source, np.arange(batch.start, batch.start + count), *batch.results]
-            with naming(batch.table.path):  # its ids may not fit the first file's type
+            try:
                 table = arrow.table(columns + [batch.ids] * bool(id_column), schema=schema)
+            except arrow.ArrowException as error:
+                raise ValueError(
+                    f"the ids in {batch.table.path} do not fit the type of those in "
+                    f"{inputs.tables[0].path}: {error}"
+                ) from None
             writer.write_table(table)
 
         yield write

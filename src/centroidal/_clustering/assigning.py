@@ -34,6 +34,7 @@ def assign(part: Part, step: Step) -> tuple[Array, int]:
     rows, backend, count = part.rows, active_backend(), len(step.centers)
     if "assignments" not in part.state:
         part.state["assignments"] = np.full(rows.count, -1, np.int32)
+        part.cache.pop("memories", None)  # a new start has other centres
     assignments = part.state["assignments"]
     sums = np.zeros((count, rows.width + 5))
     moved = 0

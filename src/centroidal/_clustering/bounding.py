@@ -32,8 +32,8 @@ class Policy:
         self._rows, self._kept, self._slow = rows, False, 0
         self._plain_seconds = self._retry_at = math.inf
 
-    def wants(self, drifts: Array, moved: int) -> bool:
-        """Bounds may pay once few centres move at all, or few rows do."""
+    def decide(self, drifts: Array, moved: int) -> bool:
+        """Whether the next pass keeps bounds. They may pay once few centres or rows move."""
         if self._slow >= SLOW_PASSES:
             self._kept, self._slow, self._retry_at = False, 0, moved / 4
         elif not self._kept and moved <= self._retry_at:

@@ -33,9 +33,7 @@ from .sums import check_sums, residual_sums
 
 SEEDINGS = {"k-means++": kmeans_plus_plus, "random": random_rows}
 STALE = 1e3  # a tally is redone once this many times its size has been taken out of it
-MOST_STEPS = (
-    2000  # gradient steps for a centre once rows stay put; till then, more than one is waste
-)
+MOST_STEPS = 2000  # gradient steps for a centre once rows stay put; until then it takes one
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,8 +143,9 @@ class _Run:
                 converged = converged or not moved
             elif not moved:  # centres and indices may still be improving on each other
                 converged = converged or abs(loss - self.loss) <= 1e-10 * self.loss < math.inf
-            elif converged:
+            elif converged:  # one gradient step can be a small part of the way
                 self.update(MOST_STEPS)
+                converged = self.shift(centers, indices) <= limit
             current = (
                 converged
                 and np.array_equal(centers, self.centers)
@@ -182,7 +181,7 @@ class _Run:
         step, began = Step(centers, indices, False), time.perf_counter()
         if last and indices is None and self.policy.possible:
             drifts = drifts_between(last.centers, centers)
-            if self.policy.wants(drifts, self.moved):
+            if self.policy.decide(drifts, self.moved):
                 step = Step(centers, None, False, True, drifts if last.bounded else None)
         self.moved = self.run(step)
         self.policy.record(time.perf_counter() - began, step.bounded, step.drifts is not None)

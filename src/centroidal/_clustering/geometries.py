@@ -19,7 +19,7 @@ def real_array(values: Any, name: str) -> Array:
         np.float64,
         order="C",
     )
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         raise ValueError(f"{name} holds NaN or infinity")
     return array
 
@@ -107,5 +107,7 @@ def expectile_loss(residuals: Any, index_vectors: Any, geometry: Any = None) -> 
             "residuals must be (d,) or (n, d) and index_vectors (d,) or alike, "
             f"not {t.shape} and {u.shape}"
         )
+    if not isinstance(geometry, HilbertGeometry):  # it may not broadcast
+        u = np.broadcast_to(u, t.shape)
     squares = np.maximum(geometry.inner(t, t), 0)
-    return (squares + np.sqrt(squares) * geometry.inner(t, np.broadcast_to(u, t.shape))) / 2
+    return (squares + np.sqrt(squares) * geometry.inner(t, u)) / 2

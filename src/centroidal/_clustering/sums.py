@@ -46,9 +46,7 @@ def residual_sums(
 ) -> Array:
     """The back end's `residual_sums` of all rows; with `together`, as one cluster."""
     results = parts.run(_residual_pass, centers, indices, together, maps=maps, keep=False)
-    total: Array = (
-        sum(results[1:], results[0]) if results else np.zeros((len(centers), centers.shape[1] + 4))
-    )
+    total: Array = sum(results, np.zeros((len(centers), centers.shape[1] + 4)))
     check_sums(total)
     return total
 

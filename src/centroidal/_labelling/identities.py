@@ -1,5 +1,6 @@
 """Hashes that pin arrays and files."""
 
+import functools
 import hashlib
 from typing import Any, BinaryIO
 
@@ -17,14 +18,18 @@ def array_sha256(a: Any) -> str:
     array = np.asarray(a)
     if array.dtype.hasobject:
         raise TypeError("an object array has no bytes of its own to hash")
-    # A list of integers prints as JSON has it.
-    digest = hashlib.sha256(f"{array.dtype.str}{list(array.shape)}".encode("ascii"))
+    digest = hashlib.sha256(_header(array.dtype, array.shape))
     _feed(digest, array)
     return digest.hexdigest()
 
 
+@functools.lru_cache(64)
+def _header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    return f"{dtype.str}{list(shape)}".encode("ascii")  # a list of integers prints as JSON has it
+
+
 def _feed(digest: Any, array: Any) -> None:
-    if array.flags.c_contiguous and array.dtype.kind in "biufc":
+    if array.size > 256 and array.flags.c_contiguous and array.dtype.kind in "biufc":
         digest.update(array)
     elif array.nbytes <= BLOCK or array.size == 1:
         digest.update(array.tobytes())

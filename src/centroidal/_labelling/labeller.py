@@ -185,6 +185,8 @@ class Labeller:
     @classmethod
     def from_estimator(cls, fitted: Any) -> "Labeller":
         """From a fitted scikit-learn `KMeans` or `MiniBatchKMeans`, or a trained `faiss.Kmeans`."""
+        if isinstance(calibrated := getattr(fitted, "labeller_", None), Labeller):
+            return calibrated  # an OpenSetNearestCentroid's centres alone would reject nothing
         centers, normalize = centers_of_estimator(fitted)
         return cls(centers, normalize=normalize)
 

@@ -12,7 +12,7 @@ from .._rows.asking import check_width
 from .._rows.lazy import is_lazy, map_lazily, whole_rows
 from .._rows.mapped import LinearMap
 from .._rows.parts import Parts
-from .._rows.rows import Rows, is_block
+from .._rows.rows import Rows, as_block
 from .._runtime.blas import serial_blas
 from .._runtime.pool import PARALLEL_SECONDS, map_ranges
 from .covariance import covariance_of, pca_parts
@@ -51,13 +51,17 @@ class PCAOperator:
     def _map(self) -> LinearMap:
         return LinearMap(self.embed_op)
 
+    @cached_property
+    def _quick_rows(self) -> float:
+        return PARALLEL_SECONDS / self._map.row_seconds(len(self.embed_op))
+
     def project(self, rows: Any) -> Any:
         """`rows @ embed_op`, uncentred, accumulated in float64: `(..., D)` to `(..., dim)`."""
         linear, width = self._map, len(self.embed_op)
-        seconds = linear.row_seconds(width)
-        if is_block(rows) and rows.shape[1] == width and len(rows) * seconds < PARALLEL_SECONDS:
-            out = np.empty((len(rows), self.dim))
-            linear.apply(rows, out)
+        block = as_block(rows)
+        if block is not None and block.shape[1] == width and len(block) < self._quick_rows:
+            out = np.empty((len(block), self.dim))
+            linear.apply(block, out)
             return out
         if is_lazy(rows):
             rows = whole_rows(rows)
@@ -69,7 +73,7 @@ class PCAOperator:
         check_width("rows", source.width, width, " by the operator")
         out = np.empty((source.count, self.dim))
         with serial_blas():
-            size = source.block_size(seconds)
+            size = source.block_size(linear.row_seconds(width))
             map_ranges(lambda a, b: linear.apply(source.block(a, b), out[a:b]), source.count, size)
         return out.reshape(*source.shape, self.dim)
 

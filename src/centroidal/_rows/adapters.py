@@ -54,7 +54,10 @@ def adapt(data: Any, name: str) -> Any:
 
 
 def _refuse_column(name: str, column: object, dtype: object) -> TypeError:
-    return TypeError(f"{name} must hold real numbers, but column {column!r} holds {dtype}")
+    return TypeError(
+        f"{name} must hold real numbers, but column {column!r} holds {dtype}; "
+        "select the numeric columns, or a single column of vectors"
+    )
 
 
 def _from_pandas(frame: Any, name: str) -> Any:
@@ -195,9 +198,9 @@ class _Bfloat16:
 def _from_zarr(array: Any, name: str) -> Any:
     if not hasattr(array, "dtype"):
         raise TypeError(f"{name} must be an array, not a Zarr group; pass one of its arrays")
-    codecs = getattr(array, "compressors", ())
-    # Other codecs notice a short chunk, and a shard has a checksum.
-    if not codecs or "Blosc" not in type(codecs[-1]).__name__ or array.shards:
+    codecs = (*(getattr(array, "filters", None) or ()), *getattr(array, "compressors", ()))
+    # Other codecs notice a short chunk. So does a shard, unless its index was put at its start.
+    if not codecs or "Blosc" not in type(codecs[-1]).__name__ or getattr(array, "shards", True):
         return array
     from .blosc_guard import guarded
 

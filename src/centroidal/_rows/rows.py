@@ -92,9 +92,9 @@ class Rows:
         source = adapt(data, name)
         self.name, self.dtype = name, block_dtype(source.dtype, name)
         if len(source.shape) < 2:
+            hint = f"; pass one row as {name}[None]" if source.shape else ""
             raise ValueError(
-                f"{name} must have shape (..., d) with at least two axes, not {source.shape}; "
-                f"pass one row as {name}[None]"
+                f"{name} must have shape (..., d) with at least two axes, not {source.shape}{hint}"
             )
         self.shape: tuple[int, ...] = tuple(source.shape[:-1])
         self.count: int = math.prod(self.shape)

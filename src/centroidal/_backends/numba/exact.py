@@ -84,7 +84,7 @@ def residual_products(
                 some = full(0.0, 8, 1)
                 if count >= 8:
                     some = sum_lines(transpose(load_block(work.sums, eight, square)))
-                if count & 7:
+                if count & 7:  # the sums are spent, so their place is free
                     store(work.sums, eight, transpose(load_block(work.leftovers, eight, square)))
                     for j in range(count & 7):
                         some = some + load(work.sums, eight + j, 8)
@@ -150,5 +150,5 @@ def scan_lane(
         if first == 0 and not item(work.values, 0) < np.inf:
             for column in range(rows.shape[1]):
                 if not np.isfinite(item(rows, (row, column))):
-                    return TILE
+                    return min(TILE, len(centers))
     return len(centers)

@@ -27,11 +27,11 @@ def sort_by_pivot(rows: Array, frame: Frame, pivots: Panel, count: int) -> tuple
 
 
 def routed(rows: Array, frame: Frame, groups: Groups, memory: Memory) -> tuple[Array, Array]:
-    """`sort_by_pivot`, redone less often as a fit goes on: its pivots move less and less."""
-    shape, uses = (len(rows), len(groups.visits)), memory.get("uses", 0)
-    if memory.get("shape") != shape or uses in (1, 3) or uses % 8 == 7:
+    """`sort_by_pivot`, redone on uses 1, 2, 4 and 8, then every 8th: a fit's pivots settle."""
+    shape, uses = (len(rows), len(groups.visits)), memory.get("uses", 0) + 1
+    if memory.get("shape") != shape or uses in (2, 4) or uses % 8 == 0:
         memory["route"] = sort_by_pivot(rows, frame, groups.pivots, shape[1])
-    memory.update(shape=shape, uses=uses + 1)
+    memory.update(shape=shape, uses=uses)
     route: tuple[Array, Array] = memory["route"]
     return route
 

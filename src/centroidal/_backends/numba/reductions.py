@@ -36,6 +36,8 @@ from .simd import (
 from .target import TILE
 from .workspace import SLOTS, WORKSPACE
 
+FACTORS = -TOTAL  # a line of `work.values`; those before it mirror the last columns of the sums
+
 
 @helper
 def _cached_rows(rows: Array) -> int:
@@ -97,7 +99,7 @@ def _size(rows: Array, row: int, next_row: int) -> float:
 def _tally(
     rows: Array, old: Array, new: Array, weights: Array, sums: Array, workspace: Array
 ) -> int:
-    moved, movers = 0, workspace[0].slot_centers
+    moved, movers = 0, workspace[0].movers
     for first in range(0, len(rows), SLOTS):
         count = 0
         for start in range(first, min(first + SLOTS, len(rows)), TILE):
@@ -164,16 +166,16 @@ def _residual_sums(
         if indices is not None:
             tilts = residual_products(rows, centers, indices, lanes, work)
             factors = where(lengths > 0, tilts / (lengths * 2) + 1, 0)
-            store(work.values, 4 + TILTS, weight * lengths * tilts)
-        store(work.values, 4 + TOTAL, weight)
-        store(work.values, 4 + LENGTHS, weight * lengths)
-        store(work.values, 4 + SQUARES, weight * squares)
-        store(work.values, 4, weight * factors)
+            store(work.values, FACTORS + TILTS, weight * lengths * tilts)
+        store(work.values, FACTORS + TOTAL, weight)
+        store(work.values, FACTORS + LENGTHS, weight * lengths)
+        store(work.values, FACTORS + SQUARES, weight * squares)
+        store(work.values, FACTORS, weight * factors)
         while lanes:
             lane = first_lane(lanes)
             lanes &= lanes - 1
             cluster = item(assignments, start + lane)
-            _add_row(sums, cluster, item(work.values, (4, lane)), rows, start + lane, centers)
+            _add_row(sums, cluster, item(work.values, (FACTORS, lane)), rows, start + lane, centers)
             for column in range(TOTAL, TILTS if indices is None else 0):
-                _add(sums, cluster, column, item(work.values, (4 + column, lane)))
+                _add(sums, cluster, column, item(work.values, (FACTORS + column, lane)))
     return -1

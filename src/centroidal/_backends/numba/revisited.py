@@ -9,7 +9,7 @@ from .packing import Panel
 from .panels import ALL, empty_panel, frame_of, pack_centers
 from .search import BYTES
 from .target import STEP, TILE
-from .workspace import WORKSPACE, aligned
+from .workspace import RECORD, WORKSPACE, new_lines
 
 
 class Revisited:
@@ -21,9 +21,9 @@ class Revisited:
         self._question = winners_question(count)
         self._panel = empty_panel(count, width, self._bits)
         self._places, self._packed = len(self._panel[0]) * STEP, False
-        tiles, words = -(-rows // TILE), -(-width * self._bits // 32)
-        self._memo = np.empty((tiles, 5 * TILE), np.float32)
-        self._lines = aligned(4 * TILE * (tiles * words + width + 4)).view(np.float32)
+        tiles, words = -(-rows // TILE), self._panel[0][0].nbytes // (4 * STEP)
+        self._memo = np.empty((tiles, RECORD["terms"].shape[1] * TILE), np.float32)
+        self._lines = new_lines(tiles * words, width)
 
     def assign(self, centers: Array, winners: Array) -> int:
         block, frame, bits = self._block, self._frame, self._bits

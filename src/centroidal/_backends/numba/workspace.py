@@ -22,6 +22,7 @@ RECORD = np.dtype(
         ("least", np.int32, (MAX_NEIGHBOURS + 2, TILE)),  # the least keys, ascending
         ("slot_numbers", np.int32, SLOTS),
         ("slot_centers", np.int32, SLOTS),
+        ("movers", np.int32, SLOTS),  # rows that changed cluster
         ("starts", np.int64, TILE),  # flat offsets of the rows being packed
         ("members", np.int32, (BATCH, TILE)),  # each lane's row
         ("terms", np.float32, (BATCH, 5, TILE)),
@@ -43,18 +44,23 @@ def aligned(size: int) -> Array:
     return raw[-raw.ctypes.data % 64 :][:size]
 
 
+def new_lines(count: int, width: int) -> Array:
+    """`count` lines of packed tiles, and room for one more tile before it is quantised."""
+    return aligned(4 * TILE * (count + width + 4)).view(np.float32)
+
+
 class Workspace(threading.local):
     def __init__(self) -> None:
         self.record = aligned(RECORD.itemsize).view(RECORD)
         self.record["sums"] = self.record["leftovers"] = 0  # idle lanes must not be subnormal
         self.record["slot_numbers"] = np.arange(SLOTS)
         self._lines: Array = np.empty(0, np.float32)
+        self._width = 0
 
     def arrays(self, width: int) -> tuple[Array, Array]:
-        """Lines for a batch of packed tiles and one tile before it is quantised; the record."""
-        needed = (BATCH_LINES + width + 4) * TILE
-        if len(self._lines) < needed:
-            self._lines = aligned(4 * needed).view(np.float32)
+        """Lines for a batch of tiles, and the record."""
+        if width > self._width:
+            self._lines, self._width = new_lines(BATCH_LINES, width), width
         return self._lines, self.record
 
 
