@@ -33,14 +33,14 @@ def choose_frame(centers: Array, origin: Array, split: Array) -> float:
     """Fill in a central origin and return a scale. Medians of three shrug off a far centre."""
     count, width = centers.shape
     each = min(max(count // 3, 1), 8)
-    stride = count // (3 * each)
+    stride, share = count // (3 * each), 1 / each
     size_a = size_b = size_c = 0.0
     for j in range(width):
         a = b = c = 0.0
         for i in range(0, 3 * each, 3):
-            a += item(centers, (i * stride, j)) / each
-            b += item(centers, ((i + 1) * stride, j)) / each
-            c += item(centers, ((i + 2) * stride, j)) / each
+            a += item(centers, (i * stride, j)) * share
+            b += item(centers, ((i + 1) * stride, j)) * share
+            c += item(centers, ((i + 2) * stride, j)) * share
         middle = origin[j] = max(min(a, b), min(max(a, b), c))
         size_a += abs(item(centers, (0, j)) - middle)
         size_b += abs(item(centers, (count // 2, j)) - middle)
