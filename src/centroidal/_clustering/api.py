@@ -97,9 +97,10 @@ def expectile_clustering(
             strategy.update(parts.as_matrix(), assignments, centers.copy(), indices.copy(), radius)
         )
 
-    indexing = Indexing(
-        lambda rng: checked(strategy.initialize(n_clusters, parts.width, radius, rng)), update
-    )
+    def initialize(rng: Any) -> Array:
+        return checked(strategy.initialize(n_clusters, parts.width, radius, rng))
+
+    indexing = Indexing(initialize, update, may_draw=not responds)
     options = Options(init, n_init, max_iter, tol, random_state, progress)
     return fit(parts, n_clusters, space, options, indexing)
 

@@ -60,8 +60,9 @@ class Options(NamedTuple):
 class Indexing(NamedTuple):
     """An expectile fit's strategy, bound to its data."""
 
-    initialize: Callable[[np.random.RandomState], Array]
+    initialize: Callable[[np.random.RandomState | None], Array]
     update: Callable[[Array, Array], Array]  # from centres and indices
+    may_draw: bool  # random numbers; a generator takes as long to seed as a small iteration
 
 
 def fit(
@@ -77,7 +78,9 @@ def fit(
     seeded = isinstance(options.init, str)
     if seeded and options.init not in SEEDINGS:
         raise ValueError(f'init must be "k-means++", "random" or an array, not {options.init!r}')
-    rng = random_source(options.random_state) if seeded or indexing else None
+    rng = (
+        random_source(options.random_state) if seeded or (indexing and indexing.may_draw) else None
+    )
     starts = starts if rng else 1  # nothing random: every start would be the same
     best = None
     with progress_bar(options.progress, starts * max_iter, "iterations") as advance:
@@ -86,7 +89,7 @@ def fit(
                 centers = SEEDINGS[options.init](parts, space, count, rng)
             else:
                 centers = _given_centers(options.init, (count, parts.width), space)
-            indices = indexing.initialize(rng) if indexing and rng else np.zeros_like(centers)
+            indices = indexing.initialize(rng) if indexing else np.zeros_like(centers)
             result = _Run(parts, space, centers, indices, indexing).finish(
                 max_iter, options.tol, advance
             )
@@ -130,7 +133,8 @@ class _Run:
         while iteration < max_iter and not converged:
             iteration += 1
             moved = self.assign()
-            moved += self.reseed()
+            if self.empty:
+                moved += self.reseed()
             if tol and iteration == 1:
                 limit = tol * self.variance()
             centers = self.centers
@@ -178,18 +182,25 @@ class _Run:
     def assign(self) -> int:
         """Assign every row to the present centres. Returns how many changed cluster."""
         (centers, indices), last = self.euclidean(), self.step
-        step, began = Step(centers, indices, False), time.perf_counter()
-        if last and indices is None and self.policy.possible:
+        if indices is None and self.policy.possible:
+            self.moved = self.run_with_bounds(centers)
+        else:
+            self.moved = self.run(Step(centers, indices, False))
+        held, lost = self.tallies[:, WEIGHT:WEIGHT_LOST], self.tallies[:, WEIGHT_LOST:]
+        if last and self.moved and np.count_nonzero(lost > STALE * held):
+            self.run(Step(centers, indices, True))  # too much has cancelled in some cluster's sums
+        return self.moved
+
+    def run_with_bounds(self, centers: Array) -> int:
+        """A pass that keeps and uses distance bounds, if the policy says so."""
+        step, began = Step(centers, None, False), time.perf_counter()
+        if last := self.step:
             drifts = drifts_between(last.centers, centers)
             if self.policy.decide(drifts, self.moved):
                 step = Step(centers, None, False, True, drifts if last.bounded else None)
-        self.moved = self.run(step)
+        moved = self.run(step)
         self.policy.record(time.perf_counter() - began, step.bounded, step.drifts is not None)
-        if last and np.count_nonzero(
-            self.tallies[:, WEIGHT_LOST:] > STALE * self.tallies[:, WEIGHT:WEIGHT_LOST]
-        ):
-            self.run(Step(centers, indices, True))  # too much has cancelled in some cluster's sums
-        return self.moved
+        return moved
 
     def run(self, step: Step) -> int:
         self.step, moved = step, 0

@@ -1,7 +1,6 @@
 """Per-cluster sums of residuals over a whole data set."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -46,11 +45,13 @@ def residual_sums(
 ) -> Array:
     """The back end's `residual_sums` of all rows; with `together`, as one cluster."""
     results = parts.run(_residual_pass, centers, indices, together, maps=maps, keep=False)
-    total: Array = sum(results, np.zeros((len(centers), centers.shape[1] + 4)))
+    total = results[0] if results else np.zeros((len(centers), centers.shape[1] + 4))
+    for result in results[1:]:
+        total = total + result
     check_sums(total)
     return total
 
 
-def check_sums(sums: Any) -> None:
-    if np.count_nonzero(np.isfinite(sums)) < np.size(sums):
+def check_sums(sums: Array) -> None:
+    if np.count_nonzero(np.isfinite(sums)) < sums.size:
         raise ValueError("the rows or weights are too large: their sums overflow float64")

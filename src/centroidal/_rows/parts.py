@@ -98,7 +98,7 @@ def sum_blocks(
     The bits depend on `size` and a store's chunks alone, provided that `add` works in row order.
     """
     size = rows.whole_chunks(size)
-    total, step = np.zeros(shape), size if rows.in_place else rows.block_size(1e-12, size)
+    step = size if rows.in_place else rows.block_size(1e-12, size)
 
     def add_run(start: int, stop: int) -> Array:
         sums = np.zeros(shape)
@@ -106,6 +106,9 @@ def sum_blocks(
             add(at, rows.block(at, min(at + step, stop)), sums)
         return sums
 
+    if rows.count <= size:
+        return add_run(0, rows.count)
+    total = np.zeros(shape)
     map_ranges(add_run, rows.count, size, total.__iadd__)
     return total
 
