@@ -28,9 +28,12 @@ Facts = dict[str, Any]
 
 
 def _model(args: Namespace) -> Labeller:
-    if contents(args.model) != "a model" and "a model" in map(contents, args.rows):
-        raise ValueError(f"{args.model} is not a model; MODEL comes first, then ROWS")
-    return Labeller.load(args.model)
+    try:
+        return Labeller.load(args.model)
+    except (ValueError, IsADirectoryError):
+        if "a model" in map(contents, args.rows):
+            raise ValueError(f"{args.model} is not a model; MODEL comes first, then ROWS") from None
+        raise
 
 
 def _inputs(args: Namespace, model: Labeller | None = None) -> Inputs:
