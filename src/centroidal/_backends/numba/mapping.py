@@ -1,10 +1,12 @@
 """Row-by-row maps. Products are rounded before they are added, so every CPU gives the same bits."""
 
+from typing import Any
+
 import numpy as np
 
 from ..contract import Array
 from .exact import from_lane, measure, pair_up
-from .jit import Kernel
+from .jit import Kernel, helper
 from .simd import (
     convert,
     full,
@@ -26,6 +28,7 @@ from .workspace import WORKSPACE, aligned
 DOUBLES = LANES // 2
 VECTORS = 3  # the most that a row of the result takes at a time; ROWS rows' worth stay in registers
 ROWS = 3 if X86 and LANES < 16 else 6
+WIDENED = 32  # columns at a time
 STRIP = 16 * ROWS  # rows that share one pass over the matrix
 
 
@@ -46,35 +49,63 @@ class Projection:
         _project((block.dtype, vectors), block, self._panels, vectors, out, WORKSPACE.record)
 
 
+@helper
+def _widen(rows: Array, row: int, first: int, count: int, widened: Array) -> None:
+    """`count` columns of ROWS rows as float64, which costs less eight at a time than one by one."""
+    for i in range(ROWS):
+        source = min(row + i, len(rows) - 1)
+        for j in range(0, count, 8):
+            if j + 8 <= count:
+                some = load(rows, (source, first + j), 8)
+            else:
+                some = load_first(rows, (source, first + j), count - j, 8)
+            store(widened, (0, 0, i * WIDENED + j), convert(some, np.float64))
+
+
+@helper
+def _multiply(rows: Array, row: int, panels: Array, panel: int, vectors: int, work: Any) -> None:
+    """Leave the products of ROWS rows with one panel in `work.distances`."""
+    width, lanes, scratch = rows.shape[1], load(work.slot_numbers, 0, 8), work.distances
+    starts = convert(minimum(lanes + row, len(rows) - 1), np.int64) * width
+    ahead = (row + 2 * ROWS) * width + 64 // item_bytes(rows)
+    widens = item_bytes(rows) < 8
+    a = b = c = full(0.0, DOUBLES, ROWS)
+    first = 0
+    while first < width:
+        count = min(WIDENED, width - first) if widens else width
+        if widens:
+            _widen(rows, row, first, count, scratch)
+        for j in range(first, first + count):
+            prefetch(rows, ahead + j * ROWS)
+            if widens:
+                x = spread_column(scratch, convert(lanes, np.int64) * WIDENED, j - first, a)
+            else:
+                x = convert(spread_column(rows, starts, j, a), np.float64)
+            at = j * vectors * DOUBLES
+            a = a + x * load(panels, (panel, at), DOUBLES)
+            if vectors > 1:
+                b = b + x * load(panels, (panel, at + DOUBLES), DOUBLES)
+            if vectors > 2:
+                c = c + x * load(panels, (panel, at + 2 * DOUBLES), DOUBLES)
+        first += count
+    store(scratch, (0, 0, 0), a)
+    store(scratch, (0, 0, ROWS * DOUBLES), b)
+    store(scratch, (0, 0, 2 * ROWS * DOUBLES), c)
+
+
 @Kernel
 def _project(
     rows: Array, panels: Array, vectors: tuple[int, ...], out: Array, workspace: Array
 ) -> None:
-    work, width, last = workspace[0], rows.shape[1], len(rows) - 1
-    step, sums = len(vectors) * DOUBLES, work.distances
+    work, step = workspace[0], len(vectors) * DOUBLES
     for strip in range(0, len(rows), STRIP):
         for panel in range(len(panels)):
             columns = min(step, out.shape[1] - panel * step)
             for row in range(strip, min(strip + STRIP, len(rows)), ROWS):
-                starts = (
-                    convert(minimum(load(work.slot_numbers, 0, 8) + row, last), np.int64) * width
-                )
-                ahead = (row + 2 * ROWS) * width + 64 // item_bytes(rows)
-                a = b = c = full(0.0, DOUBLES, ROWS)
-                for j in range(width):
-                    prefetch(rows, ahead + j * ROWS)
-                    x = convert(spread_column(rows, starts, j, a), np.float64)
-                    a = a + x * load(panels, (panel, j * step), DOUBLES)
-                    if len(vectors) > 1:
-                        b = b + x * load(panels, (panel, j * step + DOUBLES), DOUBLES)
-                    if len(vectors) > 2:
-                        c = c + x * load(panels, (panel, j * step + 2 * DOUBLES), DOUBLES)
-                store(sums, (0, 0, 0), a)
-                store(sums, (0, 0, ROWS * DOUBLES), b)
-                store(sums, (0, 0, 2 * ROWS * DOUBLES), c)
+                _multiply(rows, row, panels, panel, len(vectors), work)
                 for i in range(min(ROWS, len(rows) - row)):
                     for j in range(0, columns, DOUBLES):
-                        part = load(sums, (0, 0, j * ROWS + i * DOUBLES), DOUBLES)
+                        part = load(work.distances, (0, 0, j * ROWS + i * DOUBLES), DOUBLES)
                         at = (row + i, panel * step + j)
                         store_first(out, at, min(columns - j, DOUBLES), part)
 
