@@ -1,5 +1,7 @@
 """The passes beside the plain search, on each back end."""
 
+from functools import partial
+
 import numpy as np
 import oracle
 import pytest
@@ -101,17 +103,20 @@ def test_normalized_rows(backend, width):
         labeller.label(rows[:9])
 
 
-@pytest.mark.parametrize(("width", "clusters"), [(3, 5), (24, 40), (17, 1100)])
-def test_improve(backend, width, clusters):
+@pytest.mark.parametrize("revisited", [False, True])
+@pytest.mark.parametrize(("width", "clusters"), [(3, 5), (24, 40), (17, 1100), (45, 9)])
+def test_improve(backend, width, clusters, revisited):
     rows, centers = near_ties(0, 150, width, clusters, 0, 0, 1e-9, np.float64)
     rows[9] *= 1e25
     distances, weights = oracle.squared_distances(rows, centers), np.linspace(0, 2, 150)
     limits = np.nextafter(np.sort(distances, axis=1)[:, 2], np.inf)
-    search, gains = active_backend().Search(centers), np.zeros(clusters)
-    search.improve(rows, limits, weights, gains)
+    improve, gains = partial(active_backend().Search(centers).improve, rows), np.zeros(clusters)
+    if revisited:  # its first call packs the rows, and its second recalls them
+        improve = partial(active_backend().Revisited(rows).improve, centers)
+    improve(limits, weights, gains)
     expected = np.maximum(limits[:, None] - distances, 0) * weights[:, None]
     assert_same([gains], [expected.cumsum(axis=0)[-1]])
-    search.improve(rows, limits, UNUSED, UNUSED)
+    improve(limits, UNUSED, UNUSED)
     assert_same([limits], [distances.min(axis=1)])
 
 

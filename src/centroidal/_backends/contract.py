@@ -113,6 +113,9 @@ class Revisited(Protocol):
     def assign(self, centers: Array, winners: Array) -> int:
         """Write each row's nearest float64 centre. Return the first invalid row, or -1."""
 
+    def improve(self, centers: Array, limits: Array, weights: Array, gains: Array) -> None:
+        """As `Search.improve`."""
+
 
 class Projection(Protocol):
     def apply(self, block: Array, out: Array) -> None:
@@ -145,8 +148,8 @@ class Backend(Protocol):
     def TiltedSearch(self, centers: Array, indices: Array) -> _Search:
         """A search by expectile loss, for NEIGHBOURS questions. Both arrays are float64."""
 
-    def Revisited(self, block: Array, count: int) -> Revisited:
-        """For searches among `count` centres."""
+    def Revisited(self, block: Array) -> Revisited:
+        """The block must not be empty, or change."""
 
     def Projection(self, matrix: Array, in_order: bool) -> Projection:
         """With `in_order`, rounded products are added from the first column to the last."""

@@ -12,9 +12,7 @@ from .._runtime.blas import serial_blas
 from .._runtime.pool import map_ranges
 from .._runtime.settings import active_backend
 from .bounding import Bounds
-from .finding import Finder
-
-REVISITED_WORK = 4e7  # rows x centres x columns up to which threads and plans gain little
+from .finding import Finder, revisited
 
 Found = tuple[slice, Array, Array]  # a block's place, rows and new assignments
 
@@ -47,21 +45,14 @@ def assign(part: Part, step: Step) -> tuple[Array, int]:
         moved += backend.tally(block, old, new, part.weights[span], sums)
         assignments[span] = new
 
-    small = rows.in_place and rows.count * (count + 16) * (rows.width + 8) < REVISITED_WORK
-    if small and step.indices is None and not step.bounded:
-        tally(_search_whole(part, step.centers))
+    if step.indices is None and not step.bounded and (whole := revisited(part, count)):
+        new = np.empty(rows.count, np.int32)
+        if (invalid := whole.assign(step.centers, new)) >= 0:
+            raise rows.invalid(invalid)
+        tally((slice(None), rows.source, new))
     else:
         _search_blocks(part, step, tally)
     return sums, moved
-
-
-def _search_whole(part: Part, centers: Array) -> Found:
-    rows, new = part.rows, np.empty(part.rows.count, np.int32)
-    if "revisited" not in part.cache:
-        part.cache["revisited"] = active_backend().Revisited(rows.source, len(centers))
-    if (invalid := part.cache["revisited"].assign(centers, new)) >= 0:
-        raise rows.invalid(invalid)
-    return slice(None), rows.source, new
 
 
 def _search_blocks(part: Part, step: Step, merge: Callable[[Found], None]) -> None:

@@ -1,12 +1,26 @@
-"""The nearest of some centres, for the blocks of a pass."""
+"""The nearest of some centres, for the blocks of a pass or for a small part whole."""
 
 import numpy as np
 
-from .._backends.contract import LABELS, UNUSED, Answers, Array, Memory, Question
+from .._backends.contract import LABELS, UNUSED, Answers, Array, Memory, Question, Revisited
 from .._rows.asking import search_for
+from .._rows.parts import Part
 from .._rows.rows import Rows
 from .._runtime.pool import for_ranges
 from .._runtime.settings import active_backend
+
+REVISITED_WORK = 4e7  # rows x centres x columns up to which threads and plans gain little
+
+
+def revisited(part: Part, count: int) -> Revisited | None:
+    """The part's rows, prepared once, if they are few enough to search whole."""
+    rows = part.rows
+    if not rows.in_place or rows.count * (count + 16) * (rows.width + 8) >= REVISITED_WORK:
+        return None
+    if "revisited" not in part.cache:
+        part.cache["revisited"] = active_backend().Revisited(rows.source)
+    whole: Revisited = part.cache["revisited"]
+    return whole
 
 
 class Finder:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._backends.contract import UNUSED, Array
-from .._rows.parts import Part, Parts, sum_blocks, take
+from .._rows.parts import Part, Parts, sum_blocks
 from .._rows.rows import Rows, check_finite
 from .._runtime.blas import serial_blas
 from .._runtime.pool import map_ranges
 from .._runtime.settings import active_backend
+from .finding import revisited
 from .spaces import Space
 from .sums import check_sums, run_length
 
@@ -36,55 +37,62 @@ def random_source(random_state: Any) -> np.random.RandomState:
 # ---- passes. A row is drawn in proportion to its weight times its `cost`.
 
 
-def _masses(part: Part) -> Array:
-    return part.state["cost"] * part.weights if len(part.weights) else part.state["cost"]
+@np.errstate(over="ignore")  # the total is checked before it is drawn from
+def _mass(part: Part) -> float:
+    """The part's total. Its running sum is kept for the draws."""
+    cost, weights = part.state["cost"], part.weights
+    part.state["running"] = np.add.accumulate(cost * weights if len(weights) else cost)
+    return float(part.state["running"][-1])
 
 
 def _start(part: Part) -> float:
     part.state["cost"] = np.ones(part.rows.count)
-    return float(_masses(part).sum())
+    return _mass(part)
 
 
-def _draw(part: Part, targets: dict[int, Array]) -> tuple[Array, Array, Array]:
-    """The positions, costs and values of the rows at these shares of the part's mass."""
-    shares = targets.get(part.first, UNUSED)
-    cumulative = _masses(part).cumsum() if len(shares) else np.ones(1)
-    marks = np.minimum(shares * cumulative[-1], np.nextafter(cumulative[-1], 0))
-    found = cumulative.searchsorted(marks, side="right")
-    rows = take(part, found + part.first)
-    if not np.isfinite(rows).all():
+def _draw(part: Part, marks: dict[int, Array]) -> tuple[Array, Array, Array]:
+    """The positions, costs and values of the rows at the part's sorted marks on its mass."""
+    running = part.state["running"]
+    mine = np.minimum(marks[part.first], math.nextafter(running[-1], 0))
+    found = running.searchsorted(mine, side="right")
+    rows = part.rows.take(found)
+    if np.count_nonzero(np.isfinite(rows)) < rows.size:
         check_finite(part.rows)
     return found + part.first, part.state["cost"][found], rows
 
 
 def _retire(part: Part, positions: Array) -> float:
     part.state["cost"][part.own(positions)] = 0
-    return float(_masses(part).sum())
+    return _mass(part)
 
 
 def _approach(part: Part, centers: Array, first: bool) -> float:
     """Lower each cost to the squared distance from these centres."""
-    rows = part.rows
-    cost = part.state["cost"]
-    search = active_backend().Search(centers)
+    rows, cost = part.rows, part.state["cost"]
     if first:
         cost[:] = np.inf
+    if whole := revisited(part, len(centers)):
+        whole.improve(centers, cost, UNUSED, UNUSED)
+    else:
+        search = active_backend().Search(centers)
 
-    def lower(start: int, stop: int) -> None:
-        search.improve(rows.block(start, stop), cost[start:stop], UNUSED, UNUSED)
+        def lower(start: int, stop: int) -> None:
+            search.improve(rows.block(start, stop), cost[start:stop], UNUSED, UNUSED)
 
-    with serial_blas():
-        map_ranges(lower, rows.count, rows.block_size(_row_seconds(rows, centers)))
+        with serial_blas():
+            map_ranges(lower, rows.count, rows.block_size(_row_seconds(rows, centers)))
     if first and cost.max() == np.inf:
         raise rows.invalid(int(cost.argmax()))
-    with np.errstate(over="ignore"):
-        return float(_masses(part).sum())
+    return _mass(part)
 
 
 def _gains(part: Part, candidates: Array) -> Array:
     """How much each candidate alone would lower the total cost."""
-    rows = part.rows
-    cost = part.state["cost"]
+    rows, cost, size = part.rows, part.state["cost"], run_length(part.rows.width, 1)
+    if rows.count <= size and (whole := revisited(part, len(candidates))):
+        gains = np.zeros(len(candidates))
+        whole.improve(candidates, cost, part.weights, gains)
+        return gains
     search = active_backend().Search(candidates)
 
     def add(start: int, block: Array, gains: Array) -> None:
@@ -92,7 +100,7 @@ def _gains(part: Part, candidates: Array) -> Array:
         search.improve(block, cost[span], part.weights[span], gains)
 
     with serial_blas():
-        return sum_blocks(rows, run_length(rows.width, 1), (len(candidates),), add)
+        return sum_blocks(rows, size, (len(candidates),), add)
 
 
 def _row_seconds(rows: Rows, centers: Array) -> float:
@@ -106,29 +114,30 @@ def _drawn(
     parts: Parts, space: Space, masses: list[float], count: int, rng: np.random.RandomState
 ) -> tuple[Array, Array, Array]:
     """`count` independent draws, in random order, in the coordinates of centres."""
-    edges = np.cumsum([0.0, *masses])
+    edges = np.add.accumulate([0.0, *masses])
     if not edges[-1]:
         raise ValueError("sample_weight is zero for every row")
     check_sums(edges)
-    marks = rng.random_sample(count) * np.nextafter(edges[-1], 0)
+    marks = rng.random_sample(count) * math.nextafter(edges[-1], 0)
     order = marks.argsort()
-    marks = marks[order]
+    marks, ranks = marks[order], order.argsort()
     cuts = marks.searchsorted(edges)
-    targets = {
-        first: (marks[cuts[i] : cuts[i + 1]] - edges[i]) / masses[i]
-        for i, first in enumerate(parts.firsts)
-        if masses[i]
+    shares = {
+        first: marks[cuts[i] : cuts[i + 1]] - edges[i] for i, first in enumerate(parts.firsts)
     }
-    results = parts.run(_draw, targets, maps=space.before, keep=False)
-    positions, costs, rows = (
-        np.concatenate(column)[order.argsort()] for column in zip(*results, strict=True)
+    results = parts.run(_draw, shares, maps=space.before, keep=False)
+    positions, costs, rows = zip(*results, strict=True)
+    return (
+        np.concatenate(positions)[ranks],
+        np.concatenate(costs)[ranks],
+        np.concatenate(rows, dtype=np.float64).take(ranks, axis=0),
     )
-    return positions, costs, rows.astype(np.float64)
 
 
 def _padded(parts: Parts, centers: list[Array], count: int) -> Array:
     """With fewer distinct rows than clusters, centres repeat."""
     parts.forget("cost")
+    parts.forget("running")
     return np.resize(np.concatenate(centers), (count, centers[0].shape[1]))
 
 
@@ -179,14 +188,15 @@ def _winners(
     winners: list[int] = []
     now = costs.copy()
     luck = rng.random_sample(len(costs)) * costs
-    start = 0
+    start, search = 0, active_backend().Revisited(candidates)
     while len(winners) < wanted:
-        kept = start + np.flatnonzero(now[start:] > luck[start:])[:trials]
+        kept = start + (now[start:] > luck[start:]).nonzero()[0][:trials]
         if len(kept) < trials and (winners or not len(kept)):
             break
-        winners.append(int(kept[(gains[kept] * (now[kept] / costs[kept])).argmax()]))
-        start = kept[-1] + 1
-        active_backend().Search(candidates[winners[-1:]]).improve(
-            candidates[start:], now[start:], UNUSED, UNUSED
-        )
+        winner = int(kept[(gains[kept] * (now[kept] / costs[kept])).argmax()])
+        winners.append(winner)
+        start = int(kept[-1]) + 1
+        if len(winners) < wanted:
+            now[:start] = 0  # spent, so not worth measuring
+            search.improve(candidates[winner : winner + 1], now, UNUSED, UNUSED)
     return winners or [int(gains.argmax())]

@@ -5,7 +5,6 @@ A pass is `function(part, *args)`. It may change the part's state, and returns s
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -115,14 +114,4 @@ def sum_blocks(
 
 def take(part: Part, positions: Array) -> Array:
     """A pass: the rows at those of the sorted `positions` that fall in this part."""
-    rows = part.rows
-    mine = part.own(positions)
-    if rows.in_place:
-        return np.asarray(rows.source[mine])
-    if type(rows) is Rows and isinstance(rows.source, Slices) and rows.source.take:
-        return np.asarray(rows.source.take(mine), rows.dtype)
-    taken, size = np.empty((len(mine), rows.width), rows.dtype), rows.block_size(1e-6)
-    edges = np.flatnonzero(np.diff(mine // size, prepend=-1, append=-1))
-    for a, b in pairwise(edges):
-        taken[a:b] = rows.block(int(mine[a]), int(mine[b - 1]) + 1)[mine[a:b] - mine[a]]
-    return taken
+    return part.rows.take(part.own(positions))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from .._backends.contract import BLOCK_DTYPES, MAX_WIDTH, Array
 from .._runtime.pool import map_ranges, range_size
 from .._runtime.settings import active_threads
-from .adapters import adapt
+from .adapters import Slices, adapt
 
 COPY_BYTES = 2**24  # of converted blocks, over all threads
 STORED_CHUNK_BYTES = 2**27  # a larger chunk of a stored array is read in parts
@@ -61,6 +61,8 @@ def pieces(shape: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[Any,
 
 def block_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
     """The dtype of blocks: one that widens to the same float64 values."""
+    if dtype in BLOCK_DTYPES:
+        return np.dtype(dtype.type)
     if dtype.kind not in "biuf":
         kind = {"c": "complex numbers", "O": "Python objects", "U": "strings", "S": "strings"}
         found = kind.get(dtype.kind, "other values")
@@ -140,6 +142,18 @@ class Rows:
         chunk = chunks[0] * math.prod(self.shape[1:])
         parts = -(-chunk * self.width * self.dtype.itemsize // STORED_CHUNK_BYTES)
         return max(size // chunk * chunk, -(-chunk // parts))
+
+    def take(self, positions: Array) -> Array:
+        """The rows at these sorted positions."""
+        if self.in_place:
+            return self.source.take(positions, axis=0)  # type: ignore[no-any-return]
+        if type(self) is Rows and isinstance(self.source, Slices) and self.source.take:
+            return np.asarray(self.source.take(positions), self.dtype)
+        taken, size = np.empty((len(positions), self.width), self.dtype), self.block_size(1e-6)
+        for a, b in pairwise(np.flatnonzero(np.diff(positions // size, prepend=-1, append=-1))):
+            first = int(positions[a])
+            taken[a:b] = self.block(first, int(positions[b - 1]) + 1)[positions[a:b] - first]
+        return taken
 
     def sample(self) -> Array:
         """A few rows, spread out where that is cheap."""

@@ -5,10 +5,10 @@ import numpy as np
 from ..contract import LABELS, Answers, Array, Question
 from .exact import measure, offer, pair_up, scan_lane
 from .jit import Kernel
-from .packing import Frame, Panel, pack_tile, word_count
+from .packing import Frame, Memo, Panel, first_line, pack_rows, word_count
 from .screen import fetch_ahead, forget_keys, screen
 from .settle import certify, close_tile, mark_tame, open_tile, recheck, scan_wild, sifted_depth
-from .simd import full, load, load_block, store
+from .simd import full, load
 from .target import STEP, TILE
 from .tilted import Tilts, tilt_keys
 from .workspace import BATCH, BATCH_LINES, SLOTS
@@ -57,15 +57,12 @@ def search_all(
     answers: Answers,
     size: int,
     budget: tuple[float, float],
-    memo: Array,
-    remembered: bool,
+    memo: Memo,
     all_lines: Array,
     workspace: Array,
 ) -> tuple[int, int]:
     """Screen rows against all centres until the rechecks pass `budget` (a row, and in all).
 
-    Unless `memo` is empty, it keeps every tile's terms and `all_lines` every tile's lines.
-    If they are `remembered` from an earlier call, the rows are not packed again.
     Returns how many rows were answered, and the first invalid row or the row count.
     """
     work, k, width = workspace[0], question.k, rows.shape[1]
@@ -77,26 +74,20 @@ def search_all(
     done = 0
     rechecks = 0
     invalid = len(rows)
-    terms = full(np.float32(0), TILE, 5)
     while done < len(rows) and rechecks <= budget[0] * done + budget[1]:
         count = min(batch * TILE, len(rows) - done)
         tiles = (count + TILE - 1) // TILE
-        lines = all_lines[done * words if len(memo) else 0 :]
+        lines = all_lines[first_line(panel.words, memo, done) :]
         for tile in range(tiles):
             members = min(TILE, count - tile * TILE)
             open_tile(rows, None, done + tile * TILE, members, work, tile, k)
-            if remembered:
-                store(work.terms, tile, load_block(memo, done // TILE + tile, terms))
-            else:
-                pack_tile(rows, frame, panel.words, lines, work, tile, fetch, False)
-                if len(memo):
-                    store(memo, done // TILE + tile, load_block(work.terms, tile, terms))
+            pack_rows(rows, frame, panel.words, lines, work, tile, fetch, memo, done // TILE + tile)
             mark_tame(work, tile, members)
         for start in range(0, steps, run):
             stop = min(start + run, steps)
             for tile in range(tiles):
                 ahead = (done + count + tile * TILE) * width + fetch
-                upcoming = (rows, ahead, 0 if start or remembered else pace)
+                upcoming = (rows, ahead, 0 if start or memo.filled else pace)
                 forget_keys(work, depth)
                 sifted = depth if tilts is None else 0
                 screen(panel, start, stop, lines, work, tile, work.keys, 0, sifted, upcoming)

@@ -5,7 +5,7 @@ import numpy as np
 from ..contract import Array
 from .exact import measure, pair_up
 from .jit import Kernel
-from .packing import Frame, Panel, pack_tile
+from .packing import Frame, Memo, Panel, first_line, pack_rows
 from .screen import ROUND_UP, TAG, fetch_ahead, screen
 from .settle import mark_tame, open_tile
 from .simd import (
@@ -33,7 +33,8 @@ def improve(
     limits: Array,
     weights: Array,
     gains: Array,
-    lines: Array,
+    memo: Memo,
+    all_lines: Array,
     workspace: Array,
 ) -> None:
     work, steps, run = workspace[0], len(panel.words), SLOTS // STEP
@@ -41,7 +42,8 @@ def improve(
     for start in range(0, len(rows), TILE):
         count = min(TILE, len(rows) - start)
         open_tile(rows, None, start, count, work, 0, 0)
-        pack_tile(rows, frame, panel.words, lines, work, 0, fetch, False)
+        lines = all_lines[first_line(panel.words, memo, start) :]
+        pack_rows(rows, frame, panel.words, lines, work, 0, fetch, memo, start // TILE)
         mark_tame(work, 0, count)
         tame = work.tame[0]
         wild = ~tame & (1 << count) - 1
@@ -50,7 +52,8 @@ def improve(
         scaled = held * (frame.scale * frame.scale * ROUND_UP)
         limit = reinterpret(convert(scaled, np.float32), np.int32) | TAG
         for first in range(0, steps, run):
-            upcoming = (rows, (start + TILE) * rows.shape[1] + fetch, 0 if first else pace)
+            ahead = (start + TILE) * rows.shape[1] + fetch
+            upcoming = (rows, ahead, 0 if first or memo.filled else pace)
             screen(panel, first, min(first + run, steps), lines, work, 0, work.keys, 0, 0, upcoming)
             for center in range(first * STEP, min(first * STEP + SLOTS, len(centers))):
                 near = wild | tame & (load(work.keys, center - first * STEP, TILE) <= limit)

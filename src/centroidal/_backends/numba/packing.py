@@ -16,6 +16,7 @@ from .simd import (
     item,
     item_bytes,
     load,
+    load_block,
     load_columns,
     magnitude,
     max_lines,
@@ -52,6 +53,16 @@ class Panel(NamedTuple):
     terms: Array  # float32, (steps, 5 * STEP)
     largest: float  # squared length of any centre
     coarsest: float  # ratio of quantisation error to length of any centre
+
+
+class Memo(NamedTuple):
+    """Keeps a block's packed rows between calls. Their lines then need room for every tile."""
+
+    terms: Array  # float32, (tiles, 5 * TILE); empty to keep nothing
+    filled: bool
+
+
+NO_MEMO = Memo(np.empty((0, 0), np.float32), False)
 
 
 @helper
@@ -157,3 +168,31 @@ def pack_tile(
         usual = usual_error(width)
         margin = length * length * (1.01 * usual) + error * error * (1 / usual)
         store(work.terms, (tile, BIAS), load(work.terms, (tile, BIAS), TILE) - margin)
+
+
+@helper
+def pack_rows(
+    rows: Array,
+    frame: Frame,
+    words: Array,
+    lines: Array,
+    work: Any,
+    tile: int,
+    fetch: int,
+    memo: Memo,
+    number: int,
+) -> None:
+    """`pack_tile` for the block's tile of this `number`, unless the memo already has it."""
+    terms = full(np.float32(0), TILE, 5)
+    if memo.filled:
+        store(work.terms, tile, load_block(memo.terms, number, terms))
+        return
+    pack_tile(rows, frame, words, lines, work, tile, fetch, False)
+    if len(memo.terms):
+        store(memo.terms, number, load_block(work.terms, tile, terms))
+
+
+@helper
+def first_line(words: Array, memo: Memo, row: int) -> Any:
+    """Where the tile that begins at `row` is packed."""
+    return row * word_count(words) if len(memo.terms) else 0

@@ -20,7 +20,7 @@ from .flat import scan, search_all
 from .grouping import group, routed
 from .improving import improve
 from .methods import SCAN, UNLIMITED, Method
-from .packing import Frame
+from .packing import NO_MEMO, Frame
 from .panels import ALL, frame_of, panel_of
 from .plan import Plan
 from .pruned import search_groups
@@ -30,7 +30,6 @@ from .workspace import WORKSPACE
 
 QUICK_SECONDS = 1.5e-4  # less work than this repays neither a plan nor a second thread
 BYTES = np.dtype(np.uint8)
-NO_MEMO: Array = np.empty((0, 0), np.float32)
 
 
 class Search:
@@ -67,7 +66,7 @@ class Search:
         panel = self.prepare(method)
         improve(
             (block.dtype, self.centers.dtype, method.bits),
-            *(block, self.centers, self._frame, panel, limits, weights, gains),
+            *(block, self.centers, self._frame, panel, limits, weights, gains, NO_MEMO),
             *WORKSPACE.arrays(width),
         )
 
@@ -138,7 +137,7 @@ class Search:
             result = search_all(
                 variant,
                 *(block, centers, self.indices, self._frame, prepared, self.tilts),
-                *(question, raw, size, budget, NO_MEMO, False),
+                *(question, raw, size, budget, NO_MEMO),
                 *WORKSPACE.arrays(width),
             )
         elif prepared and self._frame:

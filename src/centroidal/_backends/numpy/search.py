@@ -174,11 +174,15 @@ class Search:
 
 
 class Revisited:
-    def __init__(self, block: Array, count: int) -> None:
-        self._block, self._question = block, winners_question(count)
+    def __init__(self, block: Array) -> None:
+        self._block = block
 
     def assign(self, centers: Array, winners: Array) -> int:
-        return Search(centers).answer(self._block, self._question, Answers(winners, UNUSED, UNUSED))
+        question = winners_question(len(centers))
+        return Search(centers).answer(self._block, question, Answers(winners, UNUSED, UNUSED))
+
+    def improve(self, centers: Array, limits: Array, weights: Array, gains: Array) -> None:
+        Search(centers).improve(self._block, limits, weights, gains)
 
 
 def _write(
