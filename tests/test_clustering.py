@@ -18,7 +18,9 @@ from centroidal import (
     expectile_clustering,
     kmeans,
 )
-from centroidal._clustering import bounding, fitting
+from centroidal._clustering import bounding, fitting, seeding
+from centroidal._clustering.spaces import Space
+from centroidal._rows.parts import Parts
 
 FITS = [kmeans, expectile_clustering]
 SKEWED = blobs(1500, 4, 5)[0] + np.random.default_rng(1).exponential(0.6, (1500, 4))
@@ -162,6 +164,19 @@ def test_seeding_finds_every_separate_cluster():
     for seed in range(3):
         found = kmeans(rows, 100, max_iter=1, random_state=seed).centers
         assert oracle.nearest(centers, found)[1].max() < 0.01
+
+
+@pytest.mark.parametrize("count", [300, 20_001])  # rows drawn directly, and through bins
+def test_seeds_are_drawn_in_proportion_to_weight(count):
+    rows, weights = np.arange(count)[:, None], np.zeros(count)
+    heavy, shares = [0, 127, 128, 130, count - 1], [0.1, 0.2, 0.3, 0.15, 0.25]
+    weights[heavy] = shares
+    parts, rng = Parts(rows, "X"), np.random.RandomState(0)
+    parts.give("sample_weight", weights, np.asarray)
+    drawn = np.ravel([seeding.random_rows(parts, Space(), 1, rng) for _ in range(2000)])
+    found, times = np.unique(drawn, return_counts=True)
+    assert found.tolist() == heavy
+    assert times / 2000 == pytest.approx(shares, abs=0.03)
 
 
 def test_more_starts_keep_the_best_with_its_own_assignments():

@@ -37,12 +37,34 @@ def random_source(random_state: Any) -> np.random.RandomState:
 # ---- passes. A row is drawn in proportion to its weight times its `cost`.
 
 
+def _masses(part: Part, which: Any = ...) -> Array:
+    cost: Array = part.state["cost"][which]
+    return cost * part.weights[which] if len(part.weights) else cost
+
+
+def _bin_rows(part: Part) -> int:
+    """A running sum is slow, so that of a large part runs over bins of rows."""
+    return 1 if part.rows.count < 16_384 else 128
+
+
 @np.errstate(over="ignore")  # the total is checked before it is drawn from
 def _mass(part: Part) -> float:
     """The part's total. Its running sum is kept for the draws."""
-    cost, weights = part.state["cost"], part.weights
-    part.state["running"] = np.add.accumulate(cost * weights if len(weights) else cost)
+    masses, size = _masses(part), _bin_rows(part)
+    if size > 1:
+        masses = np.add.reduceat(masses, np.arange(0, len(masses), size))
+    part.state["running"] = np.add.accumulate(masses)
     return float(part.state["running"][-1])
+
+
+def _within_bins(part: Part, bins: Array, marks: Array) -> Array:
+    """The rows at these marks, each measured from the start of its bin."""
+    size, count = _bin_rows(part), part.rows.count
+    members = bins[:, None] * size + np.arange(size)
+    running = np.where(members < count, _masses(part, members % count), 0).cumsum(axis=1)
+    marks = np.minimum(marks[:, None], np.nextafter(running[:, -1:], 0))
+    found: Array = members[:, 0] + (running <= marks).sum(axis=1)
+    return found
 
 
 def _start(part: Part) -> float:
@@ -55,6 +77,8 @@ def _draw(part: Part, marks: dict[int, Array]) -> tuple[Array, Array, Array]:
     running = part.state["running"]
     mine = np.minimum(marks[part.first], math.nextafter(running[-1], 0))
     found = running.searchsorted(mine, side="right")
+    if _bin_rows(part) > 1:
+        found = _within_bins(part, found, mine - np.where(found, running[found - 1], 0))
     rows = part.rows.take(found)
     if np.count_nonzero(np.isfinite(rows)) < rows.size:
         check_finite(part.rows)

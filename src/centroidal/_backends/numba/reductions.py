@@ -99,7 +99,7 @@ def _size(rows: Array, row: int, next_row: int) -> float:
 def _tally(
     rows: Array, old: Array, new: Array, weights: Array, sums: Array, workspace: Array
 ) -> int:
-    moved, movers = 0, workspace[0].movers
+    moved, movers = 0, workspace[0].queue[0]
     for first in range(0, len(rows), SLOTS):
         count = 0
         for start in range(first, min(first + SLOTS, len(rows)), TILE):

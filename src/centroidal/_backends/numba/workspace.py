@@ -22,7 +22,7 @@ RECORD = np.dtype(
         ("least", np.int32, (MAX_NEIGHBOURS + 2, TILE)),  # the least keys, ascending
         ("slot_numbers", np.int32, SLOTS),
         ("slot_centers", np.int32, SLOTS),
-        ("movers", np.int32, SLOTS),  # rows that changed cluster
+        ("queue", np.int32, (2, SLOTS)),  # rows that await a turn, and their centres
         ("starts", np.int64, TILE),  # flat offsets of the rows being packed
         ("members", np.int32, (BATCH, TILE)),  # each lane's row
         ("terms", np.float32, (BATCH, 5, TILE)),
