@@ -50,7 +50,7 @@ def baseline_fit(rows, centers, radius, iterations):
 def fit_race(case):
     rows = datasets.rows(case.source, case.width, case.count)
     start, reached = rows[: case.clusters], []
-    theirs = burst(lambda: reached.append(baseline_fit(rows, start, 0.5, 10)), 0)
+    theirs = burst(lambda: reached.append(baseline_fit(rows, start, 0.5, 10)), 1)
     for iterations in range(1, 100):
         ours = partial(
             centroidal.expectile_clustering,

@@ -26,8 +26,9 @@ from .._runtime.progress import progress_bar
 from .._runtime.settings import whole_number
 from .assigning import Step, assign, worst_fitted
 from .bounding import Policy, drifts_between
+from .drawing import random_source
 from .geometries import real_array
-from .seeding import kmeans_plus_plus, random_rows, random_source
+from .seeding import kmeans_plus_plus, random_rows
 from .spaces import Space
 from .sums import check_sums, residual_sums
 

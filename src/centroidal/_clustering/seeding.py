@@ -1,93 +1,21 @@
 """Initial centres: greedy k-means++, several centres to a pass, or distinct random rows."""
 
 import math
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from .._backends.contract import UNUSED, Array
 from .._rows.parts import Part, Parts, sum_blocks
-from .._rows.rows import Rows, check_finite
+from .._rows.rows import Rows
 from .._runtime.blas import serial_blas
 from .._runtime.pool import map_ranges
 from .._runtime.settings import active_backend
+from .drawing import drawn, retire, start_even, total_mass
 from .finding import revisited
 from .spaces import Space
-from .sums import check_sums, run_length
+from .sums import run_length
 
 MOST_CANDIDATES = 1024
-
-
-def random_source(random_state: Any) -> np.random.RandomState:
-    if isinstance(random_state, np.random.RandomState):
-        return random_state
-    if isinstance(random_state, np.random.Generator):
-        return np.random.RandomState(random_state.bit_generator)
-    if random_state is None or (
-        isinstance(random_state, Integral) and 0 <= int(random_state) < 2**32
-    ):
-        return np.random.RandomState(None if random_state is None else int(random_state))
-    raise ValueError(
-        "random_state must be None, an integer from 0 to 2**32 - 1, or a NumPy generator, "
-        f"not {random_state!r}"
-    )
-
-
-# ---- passes. A row is drawn in proportion to its weight times its `cost`.
-
-
-def _masses(part: Part, which: Any = ...) -> Array:
-    cost: Array = part.state["cost"][which]
-    return cost * part.weights[which] if len(part.weights) else cost
-
-
-def _bin_rows(part: Part) -> int:
-    """A running sum is slow, so that of a large part runs over bins of rows."""
-    return 1 if part.rows.count < 16_384 else 128
-
-
-@np.errstate(over="ignore")  # the total is checked before it is drawn from
-def _mass(part: Part) -> float:
-    """The part's total. Its running sum is kept for the draws."""
-    masses, size = _masses(part), _bin_rows(part)
-    if size > 1:
-        masses = np.add.reduceat(masses, np.arange(0, len(masses), size))
-    part.state["running"] = np.add.accumulate(masses)
-    return float(part.state["running"][-1])
-
-
-def _within_bins(part: Part, bins: Array, marks: Array) -> Array:
-    """The rows at these marks, each measured from the start of its bin."""
-    size, count = _bin_rows(part), part.rows.count
-    members = bins[:, None] * size + np.arange(size)
-    running = np.where(members < count, _masses(part, members % count), 0).cumsum(axis=1)
-    marks = np.minimum(marks[:, None], np.nextafter(running[:, -1:], 0))
-    found: Array = members[:, 0] + (running <= marks).sum(axis=1)
-    return found
-
-
-def _start(part: Part) -> float:
-    part.state["cost"] = np.ones(part.rows.count)
-    return _mass(part)
-
-
-def _draw(part: Part, marks: dict[int, Array]) -> tuple[Array, Array, Array]:
-    """The positions, costs and values of the rows at the part's sorted marks on its mass."""
-    running = part.state["running"]
-    mine = np.minimum(marks[part.first], math.nextafter(running[-1], 0))
-    found = running.searchsorted(mine, side="right")
-    if _bin_rows(part) > 1:
-        found = _within_bins(part, found, mine - np.where(found, running[found - 1], 0))
-    rows = part.rows.take(found)
-    if np.count_nonzero(np.isfinite(rows)) < rows.size:
-        check_finite(part.rows)
-    return found + part.first, part.state["cost"][found], rows
-
-
-def _retire(part: Part, positions: Array) -> float:
-    part.state["cost"][part.own(positions)] = 0
-    return _mass(part)
 
 
 def _approach(part: Part, centers: Array, first: bool) -> float:
@@ -107,7 +35,7 @@ def _approach(part: Part, centers: Array, first: bool) -> float:
             map_ranges(lower, rows.count, rows.block_size(_row_seconds(rows, centers)))
     if first and cost.max() == np.inf:
         raise rows.invalid(int(cost.argmax()))
-    return _mass(part)
+    return total_mass(part)
 
 
 def _gains(part: Part, candidates: Array) -> Array:
@@ -131,33 +59,6 @@ def _row_seconds(rows: Rows, centers: Array) -> float:
     return 4e-9 + 1e-11 * rows.width * (len(centers) + 30)
 
 
-# ---- the choice, from the passes' totals
-
-
-def _drawn(
-    parts: Parts, space: Space, masses: list[float], count: int, rng: np.random.RandomState
-) -> tuple[Array, Array, Array]:
-    """`count` independent draws, in random order, in the coordinates of centres."""
-    edges = np.add.accumulate([0.0, *masses])
-    if not edges[-1]:
-        raise ValueError("sample_weight is zero for every row")
-    check_sums(edges)
-    marks = rng.random_sample(count) * math.nextafter(edges[-1], 0)
-    order = marks.argsort()
-    marks, ranks = marks[order], order.argsort()
-    cuts = marks.searchsorted(edges)
-    shares = {
-        first: marks[cuts[i] : cuts[i + 1]] - edges[i] for i, first in enumerate(parts.firsts)
-    }
-    results = parts.run(_draw, shares, maps=space.before, keep=False)
-    positions, costs, rows = zip(*results, strict=True)
-    return (
-        np.concatenate(positions)[ranks],
-        np.concatenate(costs)[ranks],
-        np.concatenate(rows, dtype=np.float64).take(ranks, axis=0),
-    )
-
-
 def _padded(parts: Parts, centers: list[Array], count: int) -> Array:
     """With fewer distinct rows than clusters, centres repeat."""
     parts.forget("cost")
@@ -166,12 +67,12 @@ def _padded(parts: Parts, centers: list[Array], count: int) -> Array:
 
 
 def random_rows(parts: Parts, space: Space, count: int, rng: np.random.RandomState) -> Array:
-    masses, centers, chosen = parts.run(_start), [], 0
+    masses, centers, chosen = parts.run(start_even), [], 0
     while chosen < count and any(masses):
-        positions, _, rows = _drawn(parts, space, masses, count - chosen, rng)
+        positions, _, rows = drawn(parts, space, masses, count - chosen, rng)
         centers.append(rows[np.sort(np.unique(positions, return_index=True)[1])])
         chosen += len(centers[-1])
-        masses = parts.run(_retire, positions)
+        masses = parts.run(retire, positions)
     return _padded(parts, centers, count)
 
 
@@ -180,7 +81,7 @@ def kmeans_plus_plus(parts: Parts, space: Space, count: int, rng: np.random.Rand
 
     A round draws the candidates for several centres at once and measures their gains in one pass.
     """
-    centers = [_drawn(parts, space, parts.run(_start), 1, rng)[2]]
+    centers = [drawn(parts, space, parts.run(start_even), 1, rng)[2]]
     chosen = 1
     while chosen < count:
         masses = parts.run(_approach, space.forward(centers[-1]), chosen == 1, maps=space.maps)
@@ -189,7 +90,7 @@ def kmeans_plus_plus(parts: Parts, space: Space, count: int, rng: np.random.Rand
         # The usual number of trials, and half as many again to make up for gains that are stale.
         trials = int((2 + int(math.log(count))) * (1.5 if chosen >= 8 else 1))
         wanted = min(max(chosen // 4, 1), count - chosen, MOST_CANDIDATES // trials)
-        _, costs, rows = _drawn(parts, space, masses, trials * wanted, rng)
+        _, costs, rows = drawn(parts, space, masses, trials * wanted, rng)
         candidates = space.forward(rows)
         gains = sum(parts.run(_gains, candidates, maps=space.maps, keep=False), np.zeros(len(rows)))
         centers.append(rows[_winners(candidates, costs, gains, trials, wanted, rng)])

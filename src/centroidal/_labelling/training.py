@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .._backends.contract import Array
+from .._clustering.drawing import random_source
 from .._clustering.fitting import Options, fit
-from .._clustering.seeding import random_source
 from .._clustering.spaces import metric_space
 from .._pca.operator import fit_operator
 from .._pca.policy import PCAPolicy, as_policy

@@ -61,14 +61,12 @@ def pieces(shape: tuple[int, ...], start: int, stop: int) -> Iterator[tuple[Any,
 
 def block_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
     """The dtype of blocks: one that widens to the same float64 values."""
-    if dtype in BLOCK_DTYPES:
-        return np.dtype(dtype.type)
     if dtype.kind not in "biuf":
         kind = {"c": "complex numbers", "O": "Python objects", "U": "strings", "S": "strings"}
         found = kind.get(dtype.kind, "other values")
         raise TypeError(f"{name} must hold real numbers, not {found} (dtype {dtype})")
-    if (native := dtype.newbyteorder("=")) in BLOCK_DTYPES:
-        return np.dtype(native.type)
+    if (native := np.dtype(dtype.type)) in BLOCK_DTYPES:
+        return native
     return np.dtype({1: np.uint8, 2: np.float32}.get(dtype.itemsize, np.float64))
 
 
