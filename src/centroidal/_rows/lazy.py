@@ -41,9 +41,9 @@ def on_worker(backend: Any, start: tuple[Any, ...], call: Callable[..., Any], *a
         raise error.moved(start) from None
 
 
-def _answer(chunk: Any, call: Any, backend: Any, starts: Any, block_id: Any = None) -> Any:
+def _answer(chunk: Any, calls: Any, backend: Any, starts: Any, block_id: Any = None) -> Any:
     start = tuple(axis[number] for axis, number in zip(starts, block_id, strict=False))
-    return on_worker(backend, start, call, chunk)
+    return on_worker(backend, start, calls[0], chunk)
 
 
 def map_lazily(
@@ -63,7 +63,7 @@ def map_lazily(
         "drop_axis": len(leading),
         **shape,
     }
-    shared = dask.delayed([call], traverse=False)[0]
+    shared = dask.delayed([call], traverse=False)
     meta = np.empty((0,) * (len(leading) + len(each)))
     results = rows.map_blocks(
         _answer, shared, chosen_backend(), starts, meta=meta.astype(dtypes[0]), **layout

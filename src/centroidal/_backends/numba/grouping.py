@@ -18,19 +18,25 @@ def group_count(centers: int) -> int:
 
 
 def sort_by_pivot(rows: Array, frame: Frame, pivots: Panel, count: int) -> tuple[Array, Array]:
-    """The rows in order of a nearby pivot, and where each pivot's each shell ends."""
-    cells, order = np.empty((2, len(rows)), np.int32)
+    """The rows in order of a nearby pivot, and where each pivot's each shell ends.
+
+    The order is scratch memory, which this thread's next call overwrites.
+    """
+    cells, order = WORKSPACE.row_numbers(len(rows))
     ends = np.zeros(count * SHELLS, np.int32)
     variant = (rows.dtype, pivots.words.dtype)
     route(variant, rows, frame, pivots, cells, ends, order, *WORKSPACE.arrays(rows.shape[1]))
     return order, ends
 
 
-def routed(rows: Array, frame: Frame, groups: Groups, memory: Memory) -> tuple[Array, Array]:
+def routed(rows: Array, frame: Frame, groups: Groups, memory: Memory | None) -> tuple[Array, Array]:
     """`sort_by_pivot`, redone on uses 1, 2, 4 and 8, then every 8th: a fit's pivots settle."""
+    if memory is None:
+        return sort_by_pivot(rows, frame, groups.pivots, len(groups.visits))
     shape, uses = (len(rows), len(groups.visits)), memory.get("uses", 0) + 1
     if memory.get("shape") != shape or uses in (2, 4) or uses % 8 == 0:
-        memory["route"] = sort_by_pivot(rows, frame, groups.pivots, shape[1])
+        order, ends = sort_by_pivot(rows, frame, groups.pivots, shape[1])
+        memory["route"] = order.copy(), ends
     memory.update(shape=shape, uses=uses)
     route: tuple[Array, Array] = memory["route"]
     return route

@@ -142,7 +142,7 @@ class Search:
             )
         elif prepared and self._frame:
             panel, groups = prepared
-            order, ends = routed(block, self._frame, groups, {} if memory is None else memory)
+            order, ends = routed(block, self._frame, groups, memory)
             step = STEP * TILE * methods.screen_seconds(method.bits, width, question.k)
             priced = (*budget, step / methods.recheck_seconds(width))
             result = search_groups(

@@ -56,12 +56,19 @@ class Workspace(threading.local):
         self.record["slot_numbers"] = np.arange(SLOTS)
         self._lines: Array = np.empty(0, np.float32)
         self._width = 0
+        self._numbers: Array = np.empty((2, 0), np.int32)
 
     def arrays(self, width: int) -> tuple[Array, Array]:
         """Lines for a batch of tiles, and the record."""
         if width > self._width:
             self._lines, self._width = new_lines(BATCH_LINES, width), width
         return self._lines, self.record
+
+    def row_numbers(self, count: int) -> Array:
+        """Two for each row. Dask's workers give freed memory back, so new arrays would fault."""
+        if count > self._numbers.shape[1]:
+            self._numbers = np.empty((2, count), np.int32)
+        return self._numbers[:, :count]
 
 
 WORKSPACE = Workspace()
