@@ -25,6 +25,12 @@ def check_expectiles(rows, centers, indices, geometry=None, into=oracle.wide):
     found = assign_expectile(rows, centers, indices, geometry=geometry, diagnostics=True)
     assert_same(found, (order[:, 0], losses[:, 0], gap))
     assert_same([assign_expectile(rows, centers, indices, geometry=geometry)], [order[:, 0]])
+    if geometry is None:
+        revisited = active_backend().Revisited(rows, tilted=True)
+        for _ in range(2):  # it packs the rows, then recalls them
+            winners = np.full(len(rows), -1, np.int32)
+            assert revisited.assign(centers, indices, winners) == -1
+            assert_same([winners], [order[:, 0]])
 
 
 @pytest.fixture(params=["numpy"] + ["scan", "float32"] * HAS_NUMBA)

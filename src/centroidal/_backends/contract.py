@@ -32,6 +32,9 @@ class Question(NamedTuple):
     codes: Array  # int64, (K + 1,)
 
 
+NEAREST = Question(NEIGHBOURS, 1, np.inf, np.empty(0, np.int64))
+
+
 def winners_question(count: int) -> Question:
     """Asks for the nearest centre's own index."""
     return Question(LABELS, 1, np.inf, np.arange(count + 1, dtype=np.int64))
@@ -110,8 +113,11 @@ class Search(Protocol):
 class Revisited(Protocol):
     """One small block that a fit searches again and again, from one thread."""
 
-    def assign(self, centers: Array, winners: Array) -> int:
-        """Write each row's nearest float64 centre. Return the first invalid row, or -1."""
+    def assign(self, centers: Array, indices: Array | None, winners: Array) -> int:
+        """Write each row's nearest float64 centre, or with indices that of least loss.
+
+        Return the first invalid row, or -1.
+        """
 
     def improve(self, centers: Array, limits: Array, weights: Array, gains: Array) -> None:
         """As `Search.improve`."""
@@ -148,8 +154,8 @@ class Backend(Protocol):
     def TiltedSearch(self, centers: Array, indices: Array) -> _Search:
         """A search by expectile loss, for NEIGHBOURS questions. Both arrays are float64."""
 
-    def Revisited(self, block: Array) -> Revisited:
-        """The block must not be empty, or change."""
+    def Revisited(self, block: Array, tilted: bool = False) -> Revisited:
+        """The block must not be empty, or change. Only a `tilted` one takes indices."""
 
     def Projection(self, matrix: Array, in_order: bool) -> Projection:
         """With `in_order`, rounded products are added from the first column to the last."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backends.contract import Array, winners_question
-from .._rows.asking import ask, neighbours_question, search_for
+from .._backends.contract import NEAREST, Array, winners_question
+from .._rows.asking import ask, search_for
 from .._rows.parts import Part
 from .._runtime.blas import serial_blas
 from .._runtime.pool import map_ranges
@@ -45,9 +45,9 @@ def assign(part: Part, step: Step) -> tuple[Array, int]:
         moved += backend.tally(block, old, new, part.weights[span], sums)
         assignments[span] = new
 
-    if step.indices is None and not step.bounded and (whole := revisited(part, count)):
+    if not step.bounded and (whole := revisited(part, count, step.indices is not None)):
         new = np.empty(rows.count, np.int32)
-        if (invalid := whole.assign(step.centers, new)) >= 0:
+        if (invalid := whole.assign(step.centers, step.indices, new)) >= 0:
             raise rows.invalid(invalid)
         tally((slice(None), rows.source, new))
     else:
@@ -63,7 +63,7 @@ def _search_blocks(part: Part, step: Step, merge: Callable[[Found], None]) -> No
     elif step.indices is None:
         finder = Finder(rows, step.centers, None, winners_question(len(step.centers)))
     else:
-        finder = Finder(rows, step.centers, step.indices, neighbours_question(1))
+        finder = Finder(rows, step.centers, step.indices, NEAREST)
 
     def search(start: int, stop: int) -> Found:
         span, block = slice(start, stop), rows.block(start, stop)
@@ -82,7 +82,7 @@ def _search_blocks(part: Part, step: Step, merge: Callable[[Found], None]) -> No
 def worst_fitted(part: Part, step: Step, count: int) -> tuple[Array, Array]:
     """A pass: losses and positions of the `count` worst rows, if they have any loss."""
     search = search_for(active_backend(), step.centers, step.indices)
-    losses = ask(search, part.rows, neighbours_question(1), (np.int32, np.float64))[1].reshape(-1)
+    losses = ask(search, part.rows, NEAREST, (np.int32, np.float64))[1].reshape(-1)
     if len(part.weights):
         losses[part.weights == 0] = 0
     least = np.partition(losses, -count)[-count] if count < len(losses) else 0

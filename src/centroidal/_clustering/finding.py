@@ -12,14 +12,15 @@ from .._runtime.settings import active_backend
 REVISITED_WORK = 4e7  # rows x centres x columns up to which threads and plans gain little
 
 
-def revisited(part: Part, count: int) -> Revisited | None:
+def revisited(part: Part, count: int, tilted: bool = False) -> Revisited | None:
     """The part's rows, prepared once, if they are few enough to search whole."""
     rows = part.rows
     if not rows.in_place or rows.count * (count + 16) * (rows.width + 8) >= REVISITED_WORK:
         return None
-    if "revisited" not in part.cache:
-        part.cache["revisited"] = active_backend().Revisited(rows.source)
-    whole: Revisited = part.cache["revisited"]
+    key = "revisited, tilted" if tilted else "revisited"
+    if key not in part.cache:
+        part.cache[key] = active_backend().Revisited(rows.source, tilted)
+    whole: Revisited = part.cache[key]
     return whole
 
 

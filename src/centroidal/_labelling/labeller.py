@@ -12,6 +12,7 @@ from .._backends.contract import (
     DIAGNOSTICS,
     LABELS,
     MAX_WIDTH,
+    NEAREST,
     UNUSED,
     Answers,
     Array,
@@ -23,7 +24,7 @@ from .._backends.contract import (
 from .._pca.operator import PCAOperator
 from .._pca.policy import PCAPolicy
 from .._rows.adapters import adapt, column_names
-from .._rows.asking import ask, check_width, checked_centers, neighbours_question
+from .._rows.asking import ask, check_width, checked_centers
 from .._rows.lazy import is_lazy, map_lazily, whole_rows
 from .._rows.mapped import LinearMap, RowMap, UnitLength, apply_maps, mapped
 from .._rows.rows import Rows, as_block, finite_matrix
@@ -357,7 +358,7 @@ class Labeller:
 
     def _least_distances(self, rows: Any) -> Any:
         source = self._rows(rows, self._projection)
-        return ask(self._search(), source, neighbours_question(1), (INT32, np.float64))[1]
+        return ask(self._search(), source, NEAREST, (INT32, np.float64))[1]
 
     def _label(
         self,

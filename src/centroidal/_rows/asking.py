@@ -9,6 +9,7 @@ from .. import _backends
 from .._backends.contract import (
     MAX_CENTERS,
     MAX_WIDTH,
+    NEAREST,
     NEIGHBOURS,
     UNUSED,
     Answers,
@@ -26,7 +27,6 @@ from .mapped import RowMap, mapped
 from .outputs import outputs_for
 from .rows import Rows, as_block, finite_matrix
 
-NO_CODES: Array = np.empty(0, np.int64)
 STORED_RESULT_ROWS = 2**17  # per write to a store, where each write has a price of its own
 
 
@@ -53,7 +53,7 @@ def search_for(backend: Backend, centers: Array, indices: Array | None) -> Searc
 
 
 def neighbours_question(k: int) -> Question:
-    return Question(NEIGHBOURS, k, np.inf, NO_CODES)
+    return Question(NEIGHBOURS, k, np.inf, NEAREST.codes)
 
 
 def ask(

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from ..contract import UNUSED, Array, new_answers, winners_question
+from ..contract import NEAREST, UNUSED, Array, new_answers, winners_question
 from .flat import search_all
 from .improving import improve
 from .methods import UNLIMITED, precisions
@@ -12,15 +12,16 @@ from .packing import Memo, Panel
 from .panels import ALL, empty_panel, frame_of, pack_centers
 from .search import BYTES
 from .target import STEP, TILE
+from .tilted import tilts_of
 from .workspace import RECORD, WORKSPACE, new_lines
 
 _winners_question = functools.lru_cache(1)(winners_question)
 
 
 class Revisited:
-    def __init__(self, block: Array) -> None:
+    def __init__(self, block: Array, tilted: bool = False) -> None:
         rows, width = block.shape
-        self._bits = 16 if 16 in precisions(width, True) and width >= 32 else 32
+        self._bits = 16 if 16 in precisions(width, not tilted) and width >= 32 else 32
         self._block = block
         self._frame = frame_of(block)
         tiles, words = -(-rows // TILE), -(-width * self._bits // 32)
@@ -40,13 +41,17 @@ class Revisited:
         )
         return Panel(*arrays, *extremes)
 
-    def assign(self, centers: Array, winners: Array) -> int:
+    def assign(self, centers: Array, indices: Array | None, winners: Array) -> int:
         block, frame, bits = self._block, self._frame, self._bits
-        answers = new_answers((winners.view(BYTES), UNUSED, UNUSED))
+        tilts, question, losses = None, _winners_question(len(centers)), UNUSED
+        if indices is not None:
+            tilts = tilts_of(centers, indices, frame)
+            question, losses = NEAREST, np.empty(len(block))
+        answers = new_answers((winners.view(BYTES), losses, UNUSED))
         invalid: int = search_all(
-            (block.dtype, centers.dtype, bits, True),
-            *(block, centers, None, frame, self._panel(centers), None),
-            *(_winners_question(len(centers)), answers, winners.itemsize, UNLIMITED),
+            (block.dtype, centers.dtype, bits, indices is None),
+            *(block, centers, indices, frame, self._panel(centers), tilts),
+            *(question, answers, winners.itemsize, UNLIMITED),
             *(self._memo, self._lines, WORKSPACE.record),
         )[1]
         self._memo = self._filled

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..contract import (
-    NEIGHBOURS,
+    NEAREST,
     UNUSED,
     Answers,
     Array,
@@ -21,7 +21,7 @@ from .grouping import group, routed
 from .improving import improve
 from .methods import SCAN, UNLIMITED, Method
 from .packing import NO_MEMO, Frame
-from .panels import ALL, frame_of, panel_of
+from .panels import frame_of, panel_of
 from .plan import Plan
 from .pruned import search_groups
 from .target import STEP, TILE
@@ -87,9 +87,7 @@ class Search:
     def _hugs(self, rows: Array) -> bool:
         """Whether rows lie far closer to a centre than centres to each other, as pruning needs."""
         nearest = Answers(np.empty(len(rows), np.int64), np.empty(len(rows)), UNUSED)
-        self.run(
-            SCAN, rows, Question(NEIGHBOURS, 1, np.inf, ALL.astype(np.int64)), nearest, UNLIMITED
-        )
+        self.run(SCAN, rows, NEAREST, nearest, UNLIMITED)
         some = self.centers[:: max(len(self.centers) // 32, 1)].astype(np.float64)
         with np.errstate(all="ignore"):
             apart = np.sort(((some - np.roll(some, len(some) // 2 - 1, axis=0)) ** 2).sum(axis=1))

@@ -3,7 +3,8 @@
 from ..contract import MAX_CENTERS as MAX_NEIGHBOURS
 from .mapping import Projection, normalize
 from .reductions import residual_sums, tally
-from .search import Revisited, Search
+from .revisited import Revisited
+from .search import Search
 from .tilted import TiltedSearch
 
 NAME = "numpy"

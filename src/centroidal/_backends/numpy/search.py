@@ -12,7 +12,6 @@ from ..contract import (
     DIAGNOSTICS,
     LABELS,
     NEIGHBOURS,
-    UNUSED,
     Answers,
     Array,
     ForRanges,
@@ -20,7 +19,6 @@ from ..contract import (
     Question,
     is_outside,
     margin_and_gap,
-    winners_question,
 )
 
 SCORES = 2**19  # held at a time; twice as many for wide rows, whose products need the size
@@ -171,18 +169,6 @@ class Search:
         if wild.any():
             mask[k:, ~np.isfinite(rows).all(axis=1)] = False
         return mask, (limit + norms).astype(np.float64) / self.panel.scale**2
-
-
-class Revisited:
-    def __init__(self, block: Array) -> None:
-        self._block = block
-
-    def assign(self, centers: Array, winners: Array) -> int:
-        question = winners_question(len(centers))
-        return Search(centers).answer(self._block, question, Answers(winners, UNUSED, UNUSED))
-
-    def improve(self, centers: Array, limits: Array, weights: Array, gains: Array) -> None:
-        Search(centers).improve(self._block, limits, weights, gains)
 
 
 def _write(
