@@ -24,7 +24,7 @@ def table():
                 continue
             ours, theirs = calls
             numba, numpy, peer = race(
-                {"ours": ours, "ours, NumPy": on_numpy(ours), "peer": theirs}, 1
+                {"ours": ours, "ours, NumPy": on_numpy(ours), "peer": theirs}
             ).values()
             row.append(f"{times_faster(peer / numba)} ({times_faster(peer / numpy)})")
         yield cells(name, *row)
