@@ -83,6 +83,9 @@ class MappedRows(Rows):
     def block(self, start: int, stop: int) -> Array:
         return apply_maps(self._base.block(start, stop), self._maps)
 
+    def take(self, positions: Array) -> Array:
+        return apply_maps(self._base.take(positions), self._maps)
+
     def block_size(self, row_seconds: float, at_least: int = 1) -> int:
         size = self._base.block_size(row_seconds + self._seconds, at_least)
         most = max(COPY_BYTES // (active_threads() * 16 * self.width), 1)

@@ -145,7 +145,7 @@ class Rows:
         """The rows at these sorted positions."""
         if self.in_place:
             return self.source.take(positions, axis=0)  # type: ignore[no-any-return]
-        if type(self) is Rows and isinstance(self.source, Slices) and self.source.take:
+        if isinstance(self.source, Slices) and self.source.take:
             return np.asarray(self.source.take(positions), self.dtype)
         taken, size = np.empty((len(positions), self.width), self.dtype), self.block_size(1e-6)
         for a, b in pairwise(np.flatnonzero(np.diff(positions // size, prepend=-1, append=-1))):
