@@ -47,9 +47,9 @@ class DaskParts(Parts):
         keep: bool = True,
     ) -> list[Result]:
         job = _Job(function, args, maps, self._name, chosen_backend(), keep)
-        shared = dask.delayed([job], traverse=False)[0]
+        shared = dask.delayed([job], traverse=False)
         both = [
-            dask.delayed(_Job.run, nout=2)(shared, chunk, start, shape, state)
+            dask.delayed(_run, nout=2)(shared, chunk, start, shape, state)
             for (chunk, start, shape), state in zip(self._chunks, self._states, strict=True)
         ]
         results = [pair[0] for pair in both]
@@ -97,6 +97,10 @@ def _with(
 ) -> dict[str, Array]:
     _check_chunk(key, values, shape)
     return {**state, key: convert(values).reshape(-1)}
+
+
+def _run(jobs: list["_Job"], *args: Any) -> tuple[Any, dict[str, Array]]:
+    return jobs[0].run(*args)  # indexing in the graph would add a task that all others await
 
 
 @dataclass(frozen=True)
