@@ -18,6 +18,7 @@ LARGE = [
     Case("text", 768, 1024, 50_000),
 ]
 SMALL = [Case("soap", 21, 8, 1000), Case("soap", 21, 64, 1000), Case("text", 384, 16, 1000)]
+FEW_CENTERS = [Case("pixels", 3, 8, 1_000_000), Case("patches", 128, 20, 50_000)]  # not tuned to
 
 
 def faiss_fit(rows, start):
@@ -72,7 +73,7 @@ def table():
     yield "\n" + header(
         "k-means++", "ours", "scikit-learn", "ratio", "mean inertia, ours over theirs (seeds)"
     )
-    for case in LARGE + SMALL:
+    for case in LARGE + SMALL + FEW_CENTERS:
         rows = datasets.rows(case.source, case.width, case.count, np.float32)
         theirs = partial(kmeans_plusplus, rows, case.clusters)
         found = {"ours": [], "theirs": []}
