@@ -41,6 +41,7 @@ def run_here(race, dry_run):
     for line in import_module(f"benchmarks.races.{race}").table():
         print(line, flush=True)
         lines.append(line)
+    lines.append(f"\n{import_module('benchmarks.timing').machine()}")
     if not dry_run:
         opening, closing = f"<!-- {race} -->\n", f"<!-- end {race} -->"
         section = "\n".join([opening, *lines, "", closing])

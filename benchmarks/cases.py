@@ -42,9 +42,27 @@ def threshold(rows, centers):
     return np.quantile(centroidal.nearest(rows[:20_000], centers)[1], 0.99) or np.inf
 
 
-def check(labels, rows, centers, lambda_open=np.inf):
-    """Hold labels against the definition on rows spread over the input."""
+def _definition(rows, centers):
+    """Positions spread over the rows, each with its squared distances."""
     centers = centers.astype(np.float64)
     for row in range(0, len(rows), max(len(rows) * centers.size // 10**8, len(rows) // 2000, 1)):
-        s = ((rows[row].astype(np.float64) - centers) ** 2).sum(axis=-1)
+        yield row, ((rows[row].astype(np.float64) - centers) ** 2).sum(axis=-1)
+
+
+def check(results, rows, centers, lambda_open=np.inf):
+    """Hold labels, or labels, margins and gaps, against the definition."""
+    labels, *diagnostics = results if isinstance(results, tuple) else [results]
+    for row, s in _definition(rows, centers):
         assert labels[row] == (-1 if s.min() / lambda_open > 1 else s.argmin()), row
+        if diagnostics:
+            s1, s2 = np.sort(np.append(s, np.inf))[:2]
+            expected = [s1 / lambda_open - 1, np.sqrt(s2) - np.sqrt(s1)]
+            assert [values[row] for values in diagnostics] == expected, row
+
+
+def check_neighbours(results, rows, centers):
+    indices, squares = results
+    for row, s in _definition(rows, centers):
+        order = s.argsort(kind="stable")[: indices.shape[1]]
+        assert np.array_equal(indices[row], order), row
+        assert np.array_equal(squares[row], s[order]), row

@@ -75,6 +75,15 @@ def patches(width):
 
 
 @cached
+def patch_axes(width):
+    """Every 8 by 16 patch of the photographs, on its leading principal axes: none is a repeat."""
+    grey = _photographs().mean(axis=-1)
+    windows = np.lib.stride_tricks.sliding_window_view(grey, (8, 16), axis=(1, 2)).reshape(-1, 128)
+    axes = np.linalg.eigh(np.cov(windows[::7].T))[1][:, ::-1]
+    return np.unique(windows @ axes[:, :width], axis=0)
+
+
+@cached
 def text(width):
     from huggingface_hub import hf_hub_download
     from safetensors import safe_open
@@ -92,7 +101,7 @@ def noise(width):
     return np.random.default_rng(1).standard_normal((100_000, width))
 
 
-SOURCES = {source.__name__: source for source in (pixels, soap, patches, text, noise)}
+SOURCES = {source.__name__: source for source in (pixels, soap, patches, patch_axes, text, noise)}
 
 
 def rows(source, width, count, dtype=np.float64, seed=0):

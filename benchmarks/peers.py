@@ -41,10 +41,14 @@ def faiss_index(centers):
 def labellers(centers):
     """Functions from rows of the centres' dtype to labels."""
     from scipy.cluster.vq import vq
+    from scipy.spatial import cKDTree
 
     index = faiss_index(centers)
     peers = {"faiss": lambda rows: index.search(rows, 1)[1][:, 0]}
     peers |= {name: fitted(cls, centers).predict for name, cls in kmeans_classes().items()}
     if len(centers) <= 4096:  # vq holds an (n, K) matrix
         peers["SciPy"] = lambda rows: vq(rows, centers)[0]
+    if centers.shape[1] <= 32:  # a tree is hopeless on wide rows
+        tree = cKDTree(centers)
+        peers["cKDTree"] = lambda rows: tree.query(rows, workers=-1 if len(rows) > 2000 else 1)[1]
     return peers

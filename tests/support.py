@@ -28,13 +28,14 @@ METHODS = {
 
 def force_method(monkeypatch, name):
     """Make every search use one method, whatever it costs."""
-    from centroidal._backends.numba import methods, plan, search
+    from centroidal._backends.numba import search
+    from centroidal._backends.numba.planning import back_off, cost_model
 
-    method = methods.SCAN if name == "scan" else methods.Method(*METHODS[name])
-    ladder = [method, methods.SCAN] if method.pruned else [method]  # wild centres have no groups
-    monkeypatch.setattr(search, "QUICK_SECONDS", 0)
+    method = cost_model.SCAN if name == "scan" else cost_model.Method(*METHODS[name])
+    ladder = [method, cost_model.SCAN] if method.pruned else [method]  # wild centres have no groups
+    monkeypatch.setattr(search, "SMALL_SECONDS", 0)
     monkeypatch.setattr(search.Search, "ladder", lambda *_: ladder)
-    monkeypatch.setattr(plan.Plan, "_budget", lambda *_: methods.UNLIMITED)
+    monkeypatch.setattr(back_off.Plan, "_budget", lambda *_: back_off.UNLIMITED)
 
 
 def assert_same(found, expected):

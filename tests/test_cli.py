@@ -54,7 +54,7 @@ SAVERS = {
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("centroidal._cli.tables.BATCH_ROWS", 256)
+    monkeypatch.setattr("centroidal._files.row_file.BATCH_ROWS", 256)
     Labeller(CENTERS, 1.0).save("model.npz")
     np.save("rows.npy", ROWS)
 
@@ -293,8 +293,8 @@ def test_plain_summaries(capsys):
 
 @pytest.mark.parametrize("shape", [(900,), (30, 30)])
 def test_summarize(monkeypatch, shape):
-    monkeypatch.setattr("centroidal._labelling.summary.BLOCK", 101)
-    monkeypatch.setattr("centroidal._labelling.summary.IN_MEMORY", 500)
+    monkeypatch.setattr("centroidal._reports.summarizer.BLOCK", 101)
+    monkeypatch.setattr("centroidal._reports.summarizer.IN_MEMORY", 500)
     labels, margins, gaps = (part.copy() for part in EXPECTED)
     labels[5], margins[5], gaps[5] = -1, np.nan, np.nan
     summary = summarize(*(part.reshape(shape) for part in (labels, margins, gaps)), top=3)

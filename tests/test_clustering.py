@@ -18,9 +18,10 @@ from centroidal import (
     expectile_clustering,
     kmeans,
 )
-from centroidal._clustering import bounding, fitting, seeding
-from centroidal._clustering.spaces import Space
-from centroidal._rows.parts import Parts
+from centroidal._backends.metrics import Metric
+from centroidal._clustering import assigner, distance_bounds, seeding
+from centroidal._clustering.coordinates import Coordinates
+from centroidal._rows.partitions import Partitions
 
 FITS = [kmeans, expectile_clustering]
 SKEWED = blobs(1500, 4, 5)[0] + np.random.default_rng(1).exponential(0.6, (1500, 4))
@@ -34,17 +35,17 @@ def test_every_lloyd_step_is_exact_whatever_bounds_skip(backend, monkeypatch, da
         "grid": np.random.default_rng(0).integers(25, size=(5000, 2)).astype(float),  # true ties
         "blobs": blobs(4000, 60, 40, spread=1.2)[0],
     }[data]
-    real, steps = fitting.assign, []
+    real, steps = assigner.assign_partition, []
 
     def checked(part, step):
         result = real(part, step)
-        assert_same([part.state["assignments"]], [oracle.nearest(rows, step.centers)[0][:, 0]])
+        assert_same([part.kept.assignments], [oracle.nearest(rows, step.metric.centers)[0][:, 0]])
         steps.append(step)
         return result
 
-    monkeypatch.setattr(fitting, "assign", checked)
-    monkeypatch.setattr(bounding, "BOUNDED_WORK", 0)
-    monkeypatch.setattr(bounding, "SLOW_PASSES", np.inf)
+    monkeypatch.setattr(assigner, "assign_partition", checked)
+    monkeypatch.setattr(distance_bounds, "is_small_pass", lambda *_: False)
+    monkeypatch.setattr(distance_bounds, "SLOW_PASSES", np.inf)
     result = kmeans(rows, 64, init=rows[:64], tol=0)
     assert result.converged
     assert sum(step.drifts is not None for step in steps) >= 3
@@ -57,9 +58,9 @@ def test_every_lloyd_step_is_exact_whatever_bounds_skip(backend, monkeypatch, da
 
 @pytest.mark.skipif(not HAS_NUMBA, reason="needs Numba")
 def test_pruned_fits_reuse_their_routes_and_stay_exact(monkeypatch):
-    from centroidal._backends.numba import grouping
+    from centroidal._backends.numba.planning import pivot_index
 
-    rows, routes, real = soap().reshape(-1, 21), [], grouping.sort_by_pivot
+    rows, routes, real = soap().reshape(-1, 21), [], pivot_index.sort_by_pivot
     with centroidal.config(backend="numpy"):
         expected = kmeans(rows, 200, init=rows[:200], tol=0, max_iter=14)
 
@@ -68,8 +69,8 @@ def test_pruned_fits_reuse_their_routes_and_stay_exact(monkeypatch):
         return real(block, *args)
 
     force_method(monkeypatch, "pruned32")
-    monkeypatch.setattr(grouping, "sort_by_pivot", counted)
-    monkeypatch.setattr(bounding, "BOUNDED_WORK", np.inf)
+    monkeypatch.setattr(pivot_index, "sort_by_pivot", counted)
+    monkeypatch.setattr(distance_bounds, "LEAST_CENTERS", np.inf)
     with centroidal.config(threads=1):
         found = kmeans(rows, 200, init=rows[:200], tol=0, max_iter=14)
     assert_same(vars(found).values(), vars(expected).values())
@@ -77,7 +78,7 @@ def test_pruned_fits_reuse_their_routes_and_stay_exact(monkeypatch):
 
 
 def test_slow_bounds_are_dropped_until_fewer_rows_move():
-    policy, still = bounding.Policy(10**6, np.zeros((64, 8))), np.zeros(64)
+    policy, still = distance_bounds.BoundsSchedule(10**6, Metric(np.zeros((64, 8)))), np.zeros(64)
     policy.record(1.0, kept=False, used=False)
     for seconds in (2.0, 0.5, 2.0, 2.0):
         assert policy.decide(still, 1000)
@@ -111,7 +112,7 @@ def test_a_huge_row_leaves_no_trace_in_the_cluster_it_left(backend):
 
 @pytest.mark.parametrize("fit", FITS)
 def test_one_seed_gives_the_same_bits_on_any_threads(backend, fit, monkeypatch):
-    monkeypatch.setattr("centroidal._clustering.sums.RUN_VALUES", 2**14)
+    monkeypatch.setattr("centroidal._clustering.residuals.RUN_VALUES", 2**14)
     rows, results = blobs(30_000, 12, 30, spread=1, dtype=np.float32)[0], []
     for threads, layout in [(1, rows), (2, rows), (7, np.asfortranarray(rows))]:
         with centroidal.config(threads=threads):
@@ -171,9 +172,9 @@ def test_seeds_are_drawn_in_proportion_to_weight(count):
     rows, weights = np.arange(count)[:, None], np.zeros(count)
     heavy, shares = [0, 127, 128, 130, count - 1], [0.1, 0.2, 0.3, 0.15, 0.25]
     weights[heavy] = shares
-    parts, rng = Parts(rows, "X"), np.random.RandomState(0)
+    parts, rng = Partitions(rows, "X"), np.random.RandomState(0)
     parts.give("sample_weight", weights, np.asarray)
-    drawn = np.ravel([seeding.random_rows(parts, Space(), 1, rng) for _ in range(2000)])
+    drawn = np.ravel([seeding.random_rows(parts, Coordinates(), 1, rng) for _ in range(2000)])
     found, times = np.unique(drawn, return_counts=True)
     assert found.tolist() == heavy
     assert times / 2000 == pytest.approx(shares, abs=0.03)
@@ -371,7 +372,7 @@ def test_custom_strategies_see_the_users_coordinates():
     [
         (CustomIndexStrategy(lambda *args: np.zeros(4)), "shape"),
         (CustomIndexStrategy(lambda *args: args[3], lambda k, d, *_: np.ones((k, d))), "norm"),
-        (BestResponseIndexStrategy(), "another geometry"),
+        (BestResponseIndexStrategy(centroidal.EuclideanGeometry()), "another geometry"),
     ],
 )
 def test_a_fit_refuses_bad_indices(strategy, cause):

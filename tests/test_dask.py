@@ -65,12 +65,11 @@ def test_lazy_results_have_the_in_memory_bits(client, rows):
 
 
 def test_diagnostics_share_one_pass_and_one_prepared_model(monkeypatch):
-    from centroidal._labelling import labeller
+    from centroidal._rows.searching import SearchJob, active_backend
 
-    calls, real = [], labeller.Labeller._search
-    monkeypatch.setattr(labeller.Labeller, "_label_few", lambda *_: None)
+    calls = []  # noting each chunk's search, and sending it the long way
     monkeypatch.setattr(
-        labeller.Labeller, "_search", lambda self: calls.append(real(self)) or calls[-1]
+        SearchJob, "small_fill", lambda job, _: calls.append(job.searches[active_backend()])
     )
     lazy = centroidal.label_rows(da.from_array(ROWS, (500, 6)), CENTERS, diagnostics=True)
     assert not calls

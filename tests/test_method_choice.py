@@ -14,12 +14,12 @@ pytestmark = pytest.mark.skipif(not HAS_NUMBA, reason="needs Numba")
 
 @pytest.fixture
 def rows_by_method(monkeypatch):
-    from centroidal._backends.numba.search import Search
+    from centroidal._backends.numba.planning.methods import Methods
 
-    answered, run = Counter(), Search.run
+    answered, run = Counter(), Methods.run
 
-    def counting(search, method, *args):
-        result = run(search, method, *args)
+    def counting(methods, method, *args):
+        result = run(methods, method, *args)
         answered[method] += result[0]
         return result
 
@@ -29,7 +29,7 @@ def rows_by_method(monkeypatch):
         assert_same([labels[::97]], oracle.label(rows[::97], centers)[:1])
         return answered
 
-    monkeypatch.setattr(Search, "run", counting)
+    monkeypatch.setattr(Methods, "run", counting)
     return label
 
 

@@ -135,9 +135,6 @@ def test_raw_descriptors_to_labels(backend):
     np.testing.assert_allclose(projected, rows @ operator.embed_op, atol=1e-12)
     labeller = Labeller(projected[:50], 9.0, embed_op=operator)
     expected = labeller.label_embedded(projected, diagnostics=True)
-    if backend == "numpy":  # BLAS rounds differently as blocks change
-        assert_same([labeller.label(rows)], expected[:1])
-        return
     for count, threads in [(1, 1), (7, 1), (1001, 2), (40_000, 7)]:
         with centroidal.config(threads=threads):
             assert_same(

@@ -1,6 +1,6 @@
 from ..cases import DTYPES, GRID
-from ..timing import cells, fastest_peer, geometric_mean, header, machine, times_faster
-from .grid import race_case
+from ..timing import cells, fastest_peer, header, times_faster
+from .grid import means, race_case
 
 
 def table():
@@ -10,4 +10,4 @@ def table():
         races = [times for dtype in DTYPES for times in race_case(case, dtype)[:2]]
         ratios += [fastest_peer(times)[1] / times["ours"] for times in races]
         yield cells(case, *map(times_faster, ratios[-4:]))
-    yield f"\nGeometric mean: **{geometric_mean(ratios)}**. {machine()}"
+    yield f"\n{means(ratios)}"

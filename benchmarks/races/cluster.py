@@ -4,7 +4,7 @@ import numpy as np
 
 import centroidal
 
-from ..cases import Case
+from ..cases import Case, check
 from ..timing import cells, duration, header, race, times_faster
 
 
@@ -51,6 +51,11 @@ def table():
 
             some = lazy[: 2 * len(chunk)]
             start = {"n_clusters": case.clusters, "init": chunk[: case.clusters], "tol": 0}
+            found, expected = (
+                centroidal.kmeans(x, max_iter=2, **start) for x in (some, rows[: len(some)])
+            )
+            np.testing.assert_allclose(found.centers, expected.centers, atol=1e-9)
+            check(found.assignments.compute(), rows[: len(some)], found.centers)
             ours = per_iteration(lambda n, x=some, s=start: centroidal.kmeans(x, max_iter=n, **s))
             theirs = per_iteration(lambda n, x=some, s=start: KMeans(max_iter=n, **s).fit(x))
             job = f"one k-means iteration, {case._replace(count=len(some))}"

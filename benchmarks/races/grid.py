@@ -12,7 +12,6 @@ from ..timing import (
     fastest_peer,
     geometric_mean,
     header,
-    machine,
     race,
     times_faster,
 )
@@ -24,13 +23,21 @@ def race_case(case, dtype):
     lambda_open = threshold(rows, centers)
     ours = partial(centroidal.label_rows, rows, centers, lambda_open)
     check(ours(), rows, centers, lambda_open)
-    check(ours(diagnostics=True)[0], rows, centers, lambda_open)
+    check(ours(diagnostics=True), rows, centers, lambda_open)
     calls = {name: partial(call, rows) for name, call in peers.labellers(centers).items()}
     exact = centroidal.label_rows(rows, centers)
     wrong = {name: int((call() != exact).sum()) for name, call in calls.items()}
     two = partial(peers.faiss_index(centers).search, rows, 2)
     diagnostics = race({"ours": partial(ours, diagnostics=True), "faiss": two})
     return race({"ours": ours, **calls}), diagnostics, wrong
+
+
+def means(ratios):
+    """`ratios` alternates between bare labels and diagnostics."""
+    return " ".join(
+        f"{name}: geometric mean **{geometric_mean(some)}**, least {times_faster(min(some))}."
+        for name, some in [("Labels", ratios[::2]), ("With diagnostics", ratios[1::2])]
+    )
 
 
 def share_of_limit(case, dtype, seconds, method, peaks):
@@ -44,7 +51,8 @@ def share_of_limit(case, dtype, seconds, method, peaks):
 
 
 def table():
-    from centroidal._backends.numba.search import Search
+    from centroidal._backends.metrics import Metric
+    from centroidal._backends.numba.search import Search, Workload
 
     from .. import limits
 
@@ -52,14 +60,20 @@ def table():
     for case in GRID:
         for dtype in DTYPES:
             rows, centers = case.arrays(dtype)
-            method = Search(centers).ladder(len(rows), 1, rows[:8].copy)[0]
+            method = Search(Metric(centers)).ladder(
+                Workload(len(rows), *centers.shape), rows[:8].copy
+            )[0]
             results.append((case, dtype, method, *race_case(case, dtype)))
         # Measured all through the run, so that one slow moment cannot flatter the shares.
         peaks = {name: max(peak, limits.per_second(name)) for name, peak in peaks.items()}
 
     yield header(
         *("case", "dtype", "ours", "fastest peer", "ratio", "with diagnostics"),
-        *("screen", "share of limit", "wrong labels: faiss / scikit-learn / intelex / SciPy"),
+        *(
+            "screen",
+            "share of limit",
+            "wrong labels: faiss / scikit-learn / intelex / SciPy / cKDTree",
+        ),
     )
     ratios = []
     for case, dtype, method, bare, diagnostics, wrong in results:
@@ -73,9 +87,6 @@ def table():
         )
     products = ", ".join(f"{peaks[bits] / 1e9:,.0f} at {bits} bits" for bits in (32, 16, 8))
     yield (
-        f"\nGeometric mean: **{geometric_mean(ratios)}** over all cells, "
-        f"{geometric_mean(ratios[::2])} without diagnostics. "
-        f"Least: {times_faster(min(ratios))}.\n\n"
-        f"{machine()} Limits measured in the same run: memory {peaks['memory'] / 1e9:.0f} GB/s; "
+        f"\n{means(ratios)}\n\nLimits measured in the same run: memory {peaks['memory'] / 1e9:.0f} GB/s; "
         f"billions of multiply-adds a second, {products}."
     )

@@ -5,8 +5,8 @@ import numpy as np
 
 import centroidal
 from centroidal._clustering.seeding import kmeans_plus_plus
-from centroidal._clustering.spaces import Space
-from centroidal._rows.parts import Parts
+from centroidal._clustering.coordinates import Coordinates
+from centroidal._rows.partitions import Partitions
 
 from .. import datasets, peers
 from ..cases import Case, check
@@ -21,10 +21,11 @@ SMALL = [Case("soap", 21, 8, 1000), Case("soap", 21, 64, 1000), Case("text", 384
 FEW_CENTERS = [Case("pixels", 3, 8, 1_000_000), Case("patches", 128, 20, 50_000)]  # not tuned to
 
 
-def faiss_fit(rows, start):
+def faiss_fit(rows, start, iterations):
+    """It never stops early, so it is given only as many iterations as we took."""
     import faiss
 
-    options = {"niter": 20, "max_points_per_centroid": 10**9, "min_points_per_centroid": 1}
+    options = {"niter": iterations, "max_points_per_centroid": 10**9, "min_points_per_centroid": 1}
     faiss.Kmeans(rows.shape[1], len(start), **options).train(rows, init_centroids=start)
 
 
@@ -40,7 +41,9 @@ def super_fit(rows, clusters):
 
 
 def seeds(rows, clusters, seed):
-    return kmeans_plus_plus(Parts(rows, "X"), Space(), clusters, np.random.RandomState(seed))
+    return kmeans_plus_plus(
+        Partitions(rows, "X"), Coordinates(), clusters, np.random.RandomState(seed)
+    )
 
 
 def table():
@@ -57,11 +60,10 @@ def table():
             n: partial(cls(case.clusters, **options).fit, rows)
             for n, cls in peers.kmeans_classes().items()
         }
+        calls["faiss"] = partial(faiss_fit, rows, options["init"], result.n_iterations)
         if case in SMALL:
-            times = race({"ours": ours, "scikit-learn": calls["scikit-learn"]})
-            yield comparison(times, case, "scikit-learn")
+            yield comparison(race({"ours": ours, **calls}), case, "exact peers")
             continue
-        calls["faiss"] = partial(faiss_fit, rows, options["init"])
         if find_spec("superkmeans"):
             calls["superkmeans"] = partial(super_fit, rows, case.clusters)
         times = race({"ours": ours, **calls}, 2)

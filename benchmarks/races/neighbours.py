@@ -2,16 +2,19 @@ from functools import partial
 
 import centroidal
 
-from .. import peers
-from ..cases import DTYPES, GRID, Case, check
+from .. import datasets, peers
+from ..cases import DTYPES, GRID, Case, check, check_neighbours
 from ..timing import comparison, comparison_header, race
 
 
 def table():
+    from scipy.spatial import cKDTree
+
     yield comparison_header("call", "case")
     for dtype in DTYPES:
-        case = Case("soap", 21, 65_536, 200_000)
-        rows, centers = case.arrays(dtype)
+        case = Case("patch_axes", 21, 65_536, 200_000)
+        drawn = datasets.rows(case.source, case.width, case.count + case.clusters, dtype)
+        rows, centers = drawn[: case.count], drawn[case.count :]  # no row is also a centre
         ours = partial(centroidal.label_rows, rows, centers)
         check(ours(), rows, centers)
         rivals = peers.labellers(centers)
@@ -21,10 +24,13 @@ def table():
     for case in GRID:
         rows, centers = case.arrays("float32")
         ours = partial(centroidal.nearest, rows, centers, 8)
-        check(ours()[0][:, 0], rows, centers)
-        faiss = partial(peers.faiss_index(centers).search, rows, 8)
-        yield comparison(race({"ours": ours, "faiss": faiss}), "`nearest(k=8)`", case)
+        check_neighbours(ours(), rows, centers)
+        calls = {"ours": ours, "faiss": partial(peers.faiss_index(centers).search, rows, 8)}
+        if case.width <= 32:
+            calls["cKDTree"] = partial(cKDTree(centers).query, rows, 8, workers=-1)
+        yield comparison(race(calls), "`nearest(k=8)`", case)
     rows, centers = Case("soap", 21, 256, 1).arrays("float32")
     ours, faiss = centroidal.Labeller(centers).label, peers.faiss_index(centers).search
+    check(ours(rows), rows, centers)
     times = race({"ours": lambda: ours(rows), "faiss": lambda: faiss(rows, 1)})
     yield comparison(times, "`Labeller.label`", "one row by 21, K=256")

@@ -7,7 +7,7 @@ from ..timing import cells, header, race, times_faster
 def on_numpy(call):
     def run():
         with centroidal.config(backend="numpy"):
-            call()
+            return call()
 
     return run
 
@@ -23,6 +23,8 @@ def table():
                 row.append("")
                 continue
             ours, theirs = calls
+            for call in (ours, on_numpy(ours)):
+                jobs.verify(name, count, call())
             numba, numpy, peer = race(
                 {"ours": ours, "ours, NumPy": on_numpy(ours), "peer": theirs}
             ).values()

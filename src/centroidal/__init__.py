@@ -20,9 +20,10 @@ from ._labelling.calls import label_from_judge, label_rows, nearest, vq
 from ._labelling.identities import ARRAY_SHA256_DEFINITION, array_sha256, file_sha256
 from ._labelling.judges import load_judge
 from ._labelling.labeller import Labeller
-from ._labelling.summary import Summary, summarize
-from ._pca.operator import PCAOperator, eigendecomposition, pca_operator
-from ._pca.policy import PCAPolicy, broken_stick, broken_stick_dim
+from ._pca.broken_stick import broken_stick, broken_stick_dim
+from ._pca.operator import PCAOperator, PCAPolicy, eigendecomposition, pca_operator
+from ._reports.summarizer import summarize
+from ._reports.summary import Summary
 from ._runtime.settings import config, info
 
 __all__ = [

@@ -11,7 +11,8 @@ from support import HAS_NUMBA, assert_same, blobs, force_method, near_ties
 
 import centroidal
 from centroidal import GramGeometry, Labeller, WeightedEuclideanGeometry, assign_expectile
-from centroidal._backends.contract import UNUSED
+from centroidal._backends.metrics import Metric
+from centroidal._backends.protocol import UNUSED, Results, winners_query
 from centroidal._runtime.settings import active_backend
 
 
@@ -26,10 +27,10 @@ def check_expectiles(rows, centers, indices, geometry=None, into=oracle.wide):
     assert_same(found, (order[:, 0], losses[:, 0], gap))
     assert_same([assign_expectile(rows, centers, indices, geometry=geometry)], [order[:, 0]])
     if geometry is None:
-        revisited = active_backend().Revisited(rows, tilted=True)
+        packed, query = active_backend().PackedBlock(rows), winners_query(len(centers))
         for _ in range(2):  # it packs the rows, then recalls them
             winners = np.full(len(rows), -1, np.int32)
-            assert revisited.assign(centers, indices, winners) == -1
+            assert packed.find(Metric(centers, indices), query, Results(winners)) == -1
             assert_same([winners], [order[:, 0]])
 
 
@@ -94,7 +95,7 @@ def test_projection_in_order(backend, dtype):
         rows = rng.standard_normal((count, width)).astype(dtype)
         matrix = rng.standard_normal((width, dim))
         out = np.empty((count, dim))
-        active_backend().Projection(matrix, True).apply(rows, out)
+        active_backend().Projection(matrix).apply(rows, out)
         assert_same([out], [oracle.product_in_order(rows, matrix)])
 
 
@@ -109,21 +110,24 @@ def test_normalized_rows(backend, width):
         labeller.label(rows[:9])
 
 
-@pytest.mark.parametrize("revisited", [False, True])
+@pytest.mark.parametrize("packed", [False, True])
 @pytest.mark.parametrize(("width", "clusters"), [(3, 5), (24, 40), (17, 1100), (45, 9)])
-def test_improve(backend, width, clusters, revisited):
+def test_reduce_costs(backend, width, clusters, packed):
     rows, centers = near_ties(0, 150, width, clusters, 0, 0, 1e-9, np.float64)
     rows[9] *= 1e25
     distances, weights = oracle.squared_distances(rows, centers), np.linspace(0, 2, 150)
-    limits = np.nextafter(np.sort(distances, axis=1)[:, 2], np.inf)
-    improve, gains = partial(active_backend().Search(centers).improve, rows), np.zeros(clusters)
-    if revisited:  # its first call packs the rows, and its second recalls them
-        improve = partial(active_backend().Revisited(rows).improve, centers)
-    improve(limits, weights, gains)
-    expected = np.maximum(limits[:, None] - distances, 0) * weights[:, None]
+    costs = np.nextafter(np.sort(distances, axis=1)[:, 2], np.inf)
+    reduce_costs, gains = (
+        partial(active_backend().Search(Metric(centers)).reduce_costs, rows),
+        np.zeros(clusters),
+    )
+    if packed:  # its first call packs the rows, and its second recalls them
+        reduce_costs = partial(active_backend().PackedBlock(rows).reduce_costs, centers)
+    reduce_costs(costs, weights, gains)
+    expected = np.maximum(costs[:, None] - distances, 0) * weights[:, None]
     assert_same([gains], [expected.cumsum(axis=0)[-1]])
-    improve(limits, UNUSED, UNUSED)
-    assert_same([limits], [distances.min(axis=1)])
+    reduce_costs(costs, UNUSED, UNUSED)
+    assert_same([costs], [distances.min(axis=1)])
 
 
 @pytest.mark.skipif(not HAS_NUMBA, reason="needs Numba")

@@ -1,30 +1,27 @@
-"""Choice of back end. Each is imported on first use."""
+"""The back ends. Each is imported on first use."""
 
 import functools
-import os
-import warnings
 from importlib import import_module
-from importlib.util import find_spec
 from typing import cast
 
-from .contract import Backend
+import numpy as np
+
+from .forking import no_fork
+from .protocol import Backend
+from .summation import numpy_adds_in_kernel_order
 
 
 @functools.cache
 def load(name: str) -> Backend:
-    """The back end called `name`; "auto" is Numba when it can run and NumPy otherwise."""
-    if name == "numpy":
-        return cast(Backend, import_module(".numpy", __name__))
-    if name == "numba":
+    """The back end called "numpy" or "numba". An `ImportError` says why the latter cannot run."""
+    with no_fork():
+        if name == "numpy":
+            return cast(Backend, import_module(".numpy", __name__))
         try:
             if import_module("numba").config.DISABLE_JIT:
                 raise ImportError("NUMBA_DISABLE_JIT is set")
+            if not numpy_adds_in_kernel_order():
+                raise ImportError(f"NumPy {np.__version__} adds in another order than the kernels")
             return cast(Backend, import_module(".numba", __name__))
-        except (ImportError, OSError) as error:  # OSError: LLVM's library did not load
+        except Exception as error:  # a release that moved an internal may raise anything
             raise ImportError(f"the numba back end cannot run: {error}") from error
-    try:
-        return load("numba")
-    except ImportError as error:
-        if os.environ.get("NUMBA_DISABLE_JIT", "0") == "0" and find_spec("numba"):
-            warnings.warn(f"{error}; using the slower NumPy back end", RuntimeWarning, stacklevel=2)
-        return load("numpy")

@@ -1,28 +1,30 @@
 """The commands. Each returns the facts that it prints."""
 
+import math
 import sys
-import tempfile
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._files.folders import find_files
+from .._files.ownership import Contents, contents, refuse_overwriting
+from .._files.row_file import Selection
+from .._files.shards import Shards
+from .._files.writers import WRITERS, Labelled
 from .._labelling.identities import array_sha256, file_sha256
 from .._labelling.judges import checked_judge
 from .._labelling.labeller import Labeller
-from .._labelling.training import column_notes
-from .._rows.rows import InvalidRowError
+from .._reports.report import build_report
+from .._rows.columns import check_columns, column_notes
+from .._rows.errors import InvalidRowError
 from .._runtime import settings
 from .._runtime.atomic import check_writable, replacing
 from .._runtime.extras import require
 from .._runtime.progress import progress_bar
-from .guards import contents, refuse_overwriting
-from .inputs import Inputs, find_files, in_file
-from .report import build_report
-from .tables import Choice
-from .writers import WRITERS, Labelled
+from .printing import printable
 
 Facts = dict[str, Any]
 
@@ -36,46 +38,72 @@ def _model(args: Namespace) -> Labeller:
         raise
 
 
-def _inputs(args: Namespace, model: Labeller | None = None) -> Inputs:
-    files = find_files(args.rows)
-    refuse_overwriting(
-        args.output,
-        [*files, args.model] if model else files,
-        ["labels", "integers"] if model else ["a model"],
-    )
+def _note_skipped(paths: Sequence[Path], reason: str) -> None:
+    if paths:
+        note = f"centroidal: skipping {len(paths)} file(s) that {reason}, such as {paths[0]}"
+        print(printable(note), file=sys.stderr)
+
+
+def _shards(args: Namespace, writes: Contents, expected: Selection | None = None) -> Shards:
+    """The rows to read, once it is known that the output can be written."""
+    found = find_files(args.rows)
+    refuse_overwriting(args.output, [*found.files, args.model] if expected else found.files, writes)
     check_writable(args.output)
-    columns = model.notes.get("columns", ()) if model and not args.embedded else ()
-    inputs = Inputs(files, Choice(args.key, args.id_column, tuple(columns)))
-    if model:
-        embedded = model.centers.shape[1]
-        raw = embedded if model.embed_op is None else len(model.embed_op)
-        expected, other = (embedded, raw) if args.embedded else (raw, embedded)
-        if inputs.width != expected and inputs.count:
-            hint = (
-                "; drop --embedded"
-                if args.embedded
-                else "; add --embedded if this model's operator projected them"
-            )
-            raise ValueError(
-                f"{inputs.tables[0].path} has {inputs.width} columns, "
-                f"but the model takes {expected}{hint * (inputs.width == other)}"
-            )
-    return inputs
+    key, ids = args.key and ",".join(args.key), tuple(dict.fromkeys(args.id_column))
+    shards = Shards(found.files, (expected or Selection())._replace(key=key, id_columns=ids))
+    _note_skipped(found.not_rows, "are not rows")
+    _note_skipped(found.repeats, "lead to rows that are read already")
+    _note_skipped(shards.empty, "are empty")
+    return shards
+
+
+def _shards_for(model: Labeller, args: Namespace, writes: Contents) -> Shards:
+    """`_shards`, which must have the model's columns."""
+    embedded = model.centers.shape[1]
+    raw = embedded if model.embed_op is None else len(model.embed_op)
+    width, other = (embedded, raw) if args.embedded else (raw, embedded)
+    notes = {} if args.embedded and model.embed_op is not None else model.notes
+    fitted = tuple(notes["columns"]) if isinstance(notes.get("columns"), list) else ()
+    shards = _shards(args, writes, Selection(columns=fitted, width=width))
+    name = str(shards.files[0].path)
+    if shards.width != width and shards.count:
+        hint = "; add --embedded if this model's operator projected them"
+        hint = ("; drop --embedded" if args.embedded else hint) * (shards.width == other)
+        raise ValueError(f"{name} has {shards.width} columns, but the model takes {width}{hint}")
+    # --key may name other columns than the fitted ones, but put none of those in another place.
+    renamed = (
+        args.key
+        and fitted
+        and not any(
+            found != known and found in fitted
+            for found, known in zip(shards.columns, fitted, strict=False)
+        )
+    )
+    if not renamed:
+        check_columns(shards.columns, notes, name)
+    return shards
+
+
+def _in_file(error: InvalidRowError, shards: Shards, row: int) -> InvalidRowError:
+    hint = error.hint.replace('on_invalid="ood"', "--on-invalid ood")
+    return shards.in_file(error, row).but(hint=hint)
 
 
 def _labelled(
-    model: Labeller, inputs: Inputs, args: Namespace, diagnostics: bool
+    model: Labeller, shards: Shards, args: Namespace, diagnostics: bool
 ) -> Iterator[Labelled]:
-    label = model.label_embedded if args.embedded else model.label
-    with progress_bar(sys.stderr.isatty(), inputs.count, "rows") as advance:
-        for table, start, block, ids in inputs.batches():
+    label: Any = model.label_embedded if args.embedded else model.label
+    done = 0
+    with progress_bar(sys.stderr.isatty(), shards.count, "rows") as advance:
+        for batch in shards.batches():
             try:
-                results = label(block, diagnostics=diagnostics, on_invalid=args.on_invalid)
+                results = label(batch.rows, diagnostics=diagnostics, on_invalid=args.on_invalid)
             except InvalidRowError as error:
-                raise in_file(error, table, start + error.args[1][0]) from None
-            yield Labelled(table, start, block, ids, results if diagnostics else [results])
+                raise _in_file(error, shards, done + error.index[0]) from None
+            yield Labelled(batch, results if diagnostics else [results])
+            done += len(batch.rows)
             if advance:
-                advance(len(block))
+                advance(len(batch.rows))
 
 
 def _describe(model: Labeller, path: Path) -> Facts:
@@ -95,24 +123,31 @@ def _describe(model: Labeller, path: Path) -> Facts:
     }
 
 
+def _rows_in_first(shards: Shards, frames: int) -> int:
+    """How many rows lie in so many leading entries of the first axis."""
+    if len(shards.shape) == 1 and any(len(file.shape) > 2 for file in shards.files):
+        raise ValueError("--first cannot count frames, because the files' frames differ in size")
+    frames = settings.whole_number(frames, "--first", 1, shards.shape[0])
+    return frames * math.prod(shards.shape[1:])
+
+
 def fit(args: Namespace) -> Facts:
-    inputs = _inputs(args)
-    count = inputs.count if args.first is None else inputs.rows_in_first(args.first)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        try:
-            model = Labeller.fit(
-                inputs.as_array(count, Path(scratch)),
-                args.clusters,
-                pca=args.pca,
-                coverage=args.coverage,
-                metric=args.metric,
-                sample=args.sample,
-                random_state=args.seed,
-                progress=sys.stderr.isatty(),
-            )
-        except InvalidRowError as error:
-            raise in_file(error, *inputs.locate(error.args[1][0])) from None
-    model = model.with_notes(seed=args.seed, **column_notes(inputs.tables[0].columns))
+    shards = _shards(args, "a model")
+    count = shards.count if args.first is None else _rows_in_first(shards, args.first)
+    try:
+        model = Labeller.fit(
+            shards.first_rows(count),
+            args.clusters,
+            pca=args.pca,
+            coverage=args.coverage,
+            metric=args.metric,
+            sample=args.sample,
+            random_state=args.seed,
+            progress=sys.stderr.isatty(),
+        )
+    except InvalidRowError as error:
+        raise _in_file(error, shards, error.index[0]) from None
+    model = model.with_notes(seed=args.seed, **column_notes(shards.columns))
     model.save(args.output)
     return _describe(model, args.output)
 
@@ -125,22 +160,22 @@ def label(args: Namespace) -> Facts:
     if diagnostics and suffix == ".npy":
         raise ValueError("a .npy holds labels alone; write diagnostics to .npz or .parquet")
     model = _model(args)
-    inputs, outside = _inputs(args, model), 0
-    dtypes = [model.label_dtype] + [np.dtype(np.float64)] * 2 * diagnostics
-    with WRITERS[suffix](args.output, inputs, dtypes, args.id_column) as write:
-        for batch in _labelled(model, inputs, args, diagnostics):
-            write(batch)
-            outside += int(np.count_nonzero(batch.results[0] == -1))
-    return _totals(args, inputs, outside)
+    shards, outside = _shards_for(model, args, "labels"), 0
+    dtypes: list[Any] = [model.label_dtype] + [np.dtype(np.float64)] * 2 * diagnostics
+    with WRITERS[suffix](args.output, shards, dtypes, list(dict.fromkeys(args.id_column))) as write:
+        for labelled in _labelled(model, shards, args, diagnostics):
+            write(labelled)
+            outside += int(np.count_nonzero(labelled.results[0] == -1))
+    return _totals(args, shards, outside)
 
 
-def _totals(args: Namespace, inputs: Inputs, outside: int) -> Facts:
+def _totals(args: Namespace, shards: Shards, outside: int) -> Facts:
     return {
         "output": str(args.output),
-        "files": len(inputs.tables),
-        "rows": inputs.count,
+        "files": len(shards.files),
+        "rows": shards.count,
         "ood": outside,
-        "ood_share": outside / max(inputs.count, 1),
+        "ood_share": outside / max(shards.count, 1),
     }
 
 
@@ -150,22 +185,22 @@ def report(args: Namespace) -> Facts:
         raise ValueError(f"the output {args.output} must end in .png or .pdf")
     require("matplotlib", "plot")
     model = _model(args)
-    inputs = _inputs(args, model)
-    if not inputs.count:
-        raise ValueError(f"{inputs.tables[0].path} holds no rows to report on")
-    title = inputs.tables[0].path.name if len(inputs.tables) == 1 else f"{len(inputs.tables)} files"
+    shards = _shards_for(model, args, "a figure")
+    if not shards.count:
+        raise ValueError(f"{shards.files[0].path} holds no rows to report on")
+    title = shards.files[0].path.name if len(shards.files) == 1 else f"{len(shards.files)} files"
     summary, figure = build_report(
-        model, inputs, _labelled(model, inputs, args, True), args.embedded, title
+        model, shards, _labelled(model, shards, args, True), args.embedded, title
     )
     with replacing(args.output) as file:
         figure.savefig(file, format=suffix[1:], dpi=130)
 
     def places(positions: list[Any]) -> list[Facts]:
-        rows = [int(np.ravel_multi_index(np.atleast_1d(p), inputs.shape)) for p in positions]
-        return [{"source": str(table.path), "row": row} for table, row in map(inputs.locate, rows)]
+        rows = [int(np.ravel_multi_index(np.atleast_1d(p), shards.shape)) for p in positions]
+        return [{"source": str(file.path), "row": row} for file, row in map(shards.locate, rows)]
 
     per_frame = summary.ood_share_per_frame
-    return _totals(args, inputs, summary.n_ood) | {
+    return _totals(args, shards, summary.n_ood) | {
         "invalid": summary.n_invalid,
         "ood_share_per_frame": None if per_frame is None else per_frame.tolist(),
         "groups": len(summary.counts),
@@ -178,7 +213,8 @@ def report(args: Namespace) -> Facts:
 
 
 def convert_judge(args: Namespace) -> Facts:
-    refuse_overwriting(args.output, [args.judge], ["a model"])
+    refuse_overwriting(args.output, [args.judge], "a model")
+    check_writable(args.output)
     # The model carries the operator with it, so none has to be expected.
     judge = checked_judge(
         args.judge,

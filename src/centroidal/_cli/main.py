@@ -1,141 +1,55 @@
-"""Parses the command line, and prints a command's facts or its one-line error."""
+"""Runs a command, and prints its facts or its one-line error."""
 
-import argparse
+import _thread
 import json
-import math
 import signal
 import sys
 import threading
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
-from . import commands
+from .arguments import build_parser
+from .printing import for_json, printable, show
 
-ROWS_HELP = "files or folders of .npy, .npz, HDF5, Zarr, safetensors or Parquet"
-
-
-def _auto_or_number(text: str) -> str | int:
-    return int(text) if text.isdecimal() else text
+# What a closed terminal, a scheduler or a resource limit sends to end a job.
+ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGXCPU", "SIGALRM", "SIGUSR1", "SIGUSR2")
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "centroidal", description="Exact, fast nearest-centroid labels."
-    )
-    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+def _treat_signals_as_interrupts() -> None:
+    """So that they clean up as Ctrl-C does. One that is ignored, as under nohup, stays so."""
+    for number in (getattr(signal, name) for name in ENDING_SIGNALS if hasattr(signal, name)):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
 
-    def command(run: Any, summary: str, output: str = "") -> argparse.ArgumentParser:
-        sub = subparsers.add_parser(
-            run.__name__.replace("_", "-"), help=summary, description=summary
-        )
-        sub.set_defaults(run=run)
-        sub.add_argument("--json", action="store_true", help="print the summary as JSON")
-        if output:
-            sub.add_argument("-o", "--output", type=Path, required=True, help=output)
-        return sub
+    def resend_if_lost(unraisable: Any) -> None:
+        """Python drops an exception that is raised in a finaliser or a callback from C."""
+        if unraisable.exc_type is KeyboardInterrupt:
+            threading.Timer(0.05, _thread.interrupt_main, [signal.SIGTERM]).start()
+        else:
+            sys.__unraisablehook__(unraisable)
 
-    fit = command(
-        commands.fit, "fit a model and calibrate its threshold", "the model file, an .npz"
-    )
-    label = command(commands.label, "label rows with a model", ".npy, .npz or .parquet")
-    report = command(commands.report, "draw how rows fall under a model", ".png or .pdf")
-    for sub in (label, report):
-        sub.add_argument("model", type=Path, metavar="MODEL")
-        sub.add_argument("--embedded", action="store_true", help="the rows are already projected")
-        sub.add_argument(
-            "--on-invalid",
-            choices=["raise", "ood"],
-            default="raise",
-            help="stop at a row with NaN or infinity (default), or label it -1",
-        )
-    for sub in (fit, label, report):
-        sub.add_argument("rows", type=Path, nargs="+", metavar="ROWS", help=ROWS_HELP)
-        sub.add_argument("--key", help="the array, the list column, or numeric columns A,B,...")
-        sub.add_argument(
-            "--id-column",
-            metavar="NAME",
-            help="a Parquet column that is no feature; Parquet labels carry it",
-        )
-
-    fit.add_argument("--clusters", type=int, required=True, metavar="K")
-    fit.add_argument(
-        "--pca", type=_auto_or_number, metavar="auto|N", help="project on principal axes first"
-    )
-    fit.add_argument(
-        "--coverage",
-        type=float,
-        default=0.99,
-        metavar="C",
-        help="share of fresh rows to keep (0.99)",
-    )
-    fit.add_argument("--metric", choices=["euclidean", "cosine"], default="euclidean")
-    fit.add_argument(
-        "--first", type=int, metavar="N", help="use only the first N frames, or rows if 2-D"
-    )
-    fit.add_argument("--sample", type=int, metavar="N", help="fit on N rows drawn uniformly")
-    fit.add_argument("--seed", type=int, default=0, metavar="S", help="(0)")
-    label.add_argument(
-        "--diagnostics",
-        action=argparse.BooleanOptionalAction,
-        help="write q_margin and gap; on for .npz and .parquet",
-    )
-
-    convert = command(
-        commands.convert_judge, "turn a pickled Atom-HiFi judge into a model", "the model file"
-    )
-    convert.add_argument("judge", type=Path, metavar="JUDGE")
-    convert.add_argument(
-        "--sha256", required=True, help="the file's hash, from a source that you trust"
-    )
-    convert.add_argument("--element", required=True)
-    convert.add_argument("--n-groups", type=int, metavar="N", help="the number of groups to expect")
-    convert.add_argument(
-        "--embed-op-sha256", metavar="SHA256", help="the operator's hash to expect"
-    )
-
-    info = command(commands.info, "describe a model, or this installation")
-    info.add_argument("model", type=Path, nargs="?", metavar="MODEL")
-    return parser
+    sys.unraisablehook = resend_if_lost
 
 
-def _for_json(value: Any) -> Any:
-    """JSON has no infinity, so it is written as null."""
-    if isinstance(value, dict):
-        return {name: _for_json(item) for name, item in value.items()}
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _printable(text: str) -> str:
-    """On one line, and without the control codes that a name inside a file could hold."""
-    return "".join(c if c.isprintable() else " " if c.isspace() else repr(c)[1:-1] for c in text)
-
-
-def _show(facts: dict[str, Any]) -> None:
-    for name, value in {
-        **facts,
-        **{k: v for k, v in facts.get("notes", {}).items() if k not in facts},
-    }.items():
-        if value is not None and not isinstance(value, dict | list):
-            style = ".2%" if name == "ood_share" else {int: ",", float: ".6g"}.get(type(value), "")
-            print(_printable(f"{name:<17} {value:{style}}"))
+def _fail(message: str, status: int) -> int:
+    with suppress(OSError):  # the terminal may be gone
+        print(printable(f"centroidal: {message}"), file=sys.stderr)
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    args = build_parser().parse_args(argv)
     if argv is None and threading.current_thread() is threading.main_thread():
-        # A job's time limit cleans up too.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        _treat_signals_as_interrupts()
     try:
         facts = args.run(args)
     except KeyboardInterrupt:
-        print("centroidal: interrupted", file=sys.stderr)
-        return 130
+        return _fail("interrupted", 130)
     except (ValueError, TypeError, OSError, ImportError, OverflowError, MemoryError) as error:
-        print(_printable(f"centroidal: error: {error}"), file=sys.stderr)
-        return 1
+        return _fail(f"error: {error}", 1)
     if args.json:
-        print(json.dumps(_for_json(facts)))
+        print(json.dumps(for_json(facts)))
     else:
-        _show(facts)
+        show(facts)
     return 0

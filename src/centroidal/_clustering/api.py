@@ -1,16 +1,24 @@
 """The public clustering calls."""
 
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._backends.contract import Array
-from .._rows.asking import Neighbours, checked_centers
-from .._rows.parts import Parts, parts_of
-from .fitting import ClusterResult, Indexing, Options, fit
-from .geometries import real_array
-from .spaces import Space, geometry_space, metric_space
-from .strategies import BestResponseIndexStrategy, best_response, checked_radius
+from .._backends.metrics import Metric
+from .._backends.protocol import Array
+from .._rows.checks import checked_centers, real_array
+from .._rows.columns import notes_of_centers
+from .._rows.dask_partitions import partitions_of
+from .._rows.driver import run_job
+from .._rows.partitions import Partitions
+from .._rows.searching import neighbours_job
+from .._rows.types import Floats, RandomSeed, RowsLike
+from .._runtime.public import public_call
+from .coordinates import MetricName, coordinates_of_geometry, coordinates_of_metric
+from .fitting import ClusterResult, Options, fit
+from .geometries import Geometry
+from .strategies import BoundStrategy, Strategy
 
 
 def _as_weights(values: Any) -> Array:
@@ -20,106 +28,188 @@ def _as_weights(values: Any) -> Array:
     return weights
 
 
-def _weighted_parts(X: Any, sample_weight: Any) -> Parts:
-    parts = parts_of(X, "X")
+def _weighted(X: Any, sample_weight: Any) -> Partitions:
+    partitions = partitions_of(X, "X")
     if sample_weight is not None:
-        parts.give("sample_weight", sample_weight, _as_weights)
-    return parts
+        partitions.give("sample_weight", sample_weight, _as_weights)
+    return partitions
 
 
+@public_call
 def kmeans(
-    X: Any,
+    X: RowsLike,
     n_clusters: int,
     *,
-    init: Any = "k-means++",
+    init: str | RowsLike = "k-means++",
     n_init: int = 1,
     max_iter: int = 300,
     tol: float = 1e-4,
-    sample_weight: Any = None,
-    metric: str = "euclidean",
-    random_state: Any = None,
+    sample_weight: RowsLike | None = None,
+    metric: MetricName = "euclidean",
+    random_state: RandomSeed = None,
     progress: bool = False,
 ) -> ClusterResult:
-    """Lloyd's algorithm on all of the `(..., d)` rows, with exact assignments.
+    """Fit k-means, with exact assignments and the same bits on any threads and back end.
 
     Parameters
     ----------
-    init : "k-means++", "random" or a `(n_clusters, d)` array
-    n_init : how many starts to take the best of
-    tol : stop once the centres' squared shift is at most `tol` times the mean column variance;
-        0 runs until assignments stop changing
-    metric : "cosine" scales rows and centres to unit length
-    random_state : None, an integer or a NumPy generator; one seed gives one result on any threads
+    X : rows of shape (..., d)
+        An array in memory or on disk, a frame, a tensor or a Dask array.
+    n_clusters : int
+        At most the number of rows.
+    init : "k-means++", "random" or an array of shape (n_clusters, d)
+    n_init : int
+        How many starts to take the best of.
+    max_iter : int
+        The most iterations on all rows.
+    tol : float
+        Stop once the centres' summed squared shift is at most `tol` times the mean column
+        variance. 0 runs until assignments stop changing.
+    sample_weight : array of shape (...), optional
+        One weight, at least 0, for each row.
+    metric : {"euclidean", "cosine"}
+        "cosine" scales rows and centres to unit length.
+    random_state : int, RandomState or Generator, optional
+    progress : bool
+        Show a bar on stderr.
+
+    Returns
+    -------
+    ClusterResult
+
+    Raises
+    ------
+    ValueError
+        For a bad argument, a frame with an id column, or an invalid row, which it names.
+    TypeError
+        If `X` does not hold dense real numbers.
     """
     options = Options(init, n_init, max_iter, tol, random_state, progress)
-    return fit(_weighted_parts(X, sample_weight), n_clusters, metric_space(metric), options)
+    return fit(_weighted(X, sample_weight), n_clusters, coordinates_of_metric(metric), options)
 
 
+@public_call
 def expectile_clustering(
-    X: Any,
+    X: RowsLike,
     n_clusters: int,
     index_radius: float = 0.5,
     *,
-    index_strategy: Any = None,
-    geometry: Any = None,
-    init: Any = "k-means++",
+    index_strategy: Strategy | None = None,
+    geometry: Geometry | None = None,
+    init: str | RowsLike = "k-means++",
     n_init: int = 1,
     max_iter: int = 300,
     tol: float = 1e-4,
-    sample_weight: Any = None,
-    random_state: Any = None,
+    sample_weight: RowsLike | None = None,
+    random_state: RandomSeed = None,
     progress: bool = False,
 ) -> ClusterResult:
-    """K-means with a direction of skew for each cluster, of norm `index_radius`.
+    """Fit k-means with a direction of skew, an index vector, for each cluster.
 
-    `index_strategy` defaults to best response in `geometry`, which defaults to Euclidean.
-    The other options are those of `kmeans`.
+    Parameters
+    ----------
+    X : rows of shape (..., d)
+    n_clusters : int
+    index_radius : float
+        The norm of the index vectors, at least 0 and under 1.
+    index_strategy : IndexStrategy, optional
+        How the indices start and change; by default best response. A built-in strategy that was
+        given no geometry takes the fit's.
+    geometry : HilbertGeometry, optional
+        The inner product; by default Euclidean.
+    init, n_init, max_iter, tol, sample_weight, random_state, progress
+        As for `kmeans`.
+
+    Returns
+    -------
+    ClusterResult
+        Its objective is the mean loss.
+
+    Raises
+    ------
+    ValueError
+        As `kmeans` does, and if the strategy gives a wrong shape or a norm of 1 or more.
+    TypeError
+        If the rows, the strategy or the geometry are not of a kind that works.
     """
-    parts, radius = _weighted_parts(X, sample_weight), checked_radius(index_radius)
-    space = geometry_space(geometry, parts.width)
-    strategy = BestResponseIndexStrategy(geometry) if index_strategy is None else index_strategy
-    if not (hasattr(strategy, "initialize") and hasattr(strategy, "update")):
-        raise TypeError(
-            f"index_strategy needs the methods initialize and update; {strategy!r} lacks them"
-        )
-    responds = type(strategy) is BestResponseIndexStrategy
-    own = geometry_space(strategy.geometry, parts.width) if responds and index_strategy else space
-
-    def checked(indices: Any) -> Array:
-        return space.checked_indices(indices, (n_clusters, parts.width), "the strategy's result")
-
-    def update(centers: Array, indices: Array) -> Array:
-        if responds:  # the public method has no place for weights
-            response = best_response(parts, own, centers, indices, radius)
-            return response if own is space else checked(response)
-        assignments = parts.collect("assignments").reshape(-1).copy()
-        return checked(
-            strategy.update(parts.as_matrix(), assignments, centers.copy(), indices.copy(), radius)
-        )
-
-    def initialize(rng: Any) -> Array:
-        return checked(strategy.initialize(n_clusters, parts.width, radius, rng))
-
-    indexing = Indexing(initialize, update, may_draw=not responds)
+    partitions = _weighted(X, sample_weight)
+    coordinates = coordinates_of_geometry(geometry, partitions.width)
+    strategy = BoundStrategy(index_strategy, index_radius, geometry, coordinates)
     options = Options(init, n_init, max_iter, tol, random_state, progress)
-    return fit(parts, n_clusters, space, options, indexing)
+    return fit(partitions, n_clusters, coordinates, options, strategy)
 
 
+@overload
 def assign_expectile(
-    X: Any, centers: Any, indices: Any, *, geometry: Any = None, diagnostics: bool = False
+    X: RowsLike,
+    centers: RowsLike,
+    indices: RowsLike,
+    *,
+    geometry: Geometry | None = None,
+    diagnostics: Literal[False] = False,
+) -> NDArray[np.int32]: ...
+@overload
+def assign_expectile(
+    X: RowsLike,
+    centers: RowsLike,
+    indices: RowsLike,
+    *,
+    geometry: Geometry | None = None,
+    diagnostics: Literal[True],
+) -> tuple[NDArray[np.int32], Floats, Floats]: ...
+@overload
+def assign_expectile(
+    X: RowsLike,
+    centers: RowsLike,
+    indices: RowsLike,
+    *,
+    geometry: Geometry | None = None,
+    diagnostics: bool,
+) -> NDArray[np.int32] | tuple[NDArray[np.int32], Floats, Floats]: ...
+@public_call
+def assign_expectile(
+    X: RowsLike,
+    centers: RowsLike,
+    indices: RowsLike,
+    *,
+    geometry: Geometry | None = None,
+    diagnostics: bool = False,
 ) -> Any:
-    """Each row's first cluster of least loss, as int32, by the float64 definition.
+    """Give each row its first cluster of least expectile loss, by the float64 definition.
 
-    With `diagnostics`, returns `(assignments, least loss, gap to the next loss)`.
+    Parameters
+    ----------
+    X : rows of shape (..., d)
+    centers, indices : arrays of shape (K, d)
+        Each index has a norm under 1.
+    geometry : HilbertGeometry, optional
+        That of the fit; by default Euclidean.
+    diagnostics : bool
+        Also return the least loss, and the gap from it to the next.
+
+    Returns
+    -------
+    assignments : int32 array of shape (...)
+    loss, gap : float64 arrays of shape (...)
+        Only with `diagnostics`. All are Dask arrays for Dask rows.
+
+    Raises
+    ------
+    ValueError
+        For shapes that do not match, an index that is too long, or a row with NaN or infinity.
+    TypeError
+        If an argument does not hold dense real numbers.
     """
-    centers = checked_centers(centers).astype(np.float64)
-    space: Space = geometry_space(geometry, centers.shape[1])
-    indices = space.checked_indices(indices, centers.shape, "indices")
-    k = min(len(centers), 2) if diagnostics else 1
-    find = Neighbours(
-        checked_centers(space.forward(centers)), k, space.forward(indices), space.maps, np.int32
+    matrix = checked_centers(centers).astype(np.float64)
+    coordinates = coordinates_of_geometry(geometry, matrix.shape[1])
+    vectors = coordinates.checked_indices(indices, matrix.shape, "indices")
+    metric = Metric(
+        checked_centers(coordinates.to_euclidean(matrix)), coordinates.to_euclidean(vectors)
     )
-    winners, losses = find(X)
+    k = min(len(matrix), 2) if diagnostics else 1
+    job = neighbours_job(metric, k, np.int32)
+    job.maps, job.columns = coordinates.maps, notes_of_centers(centers)
+    winners, losses = run_job(job, X)
     if not diagnostics:
         return winners[..., 0]
     least = losses[..., 0].copy()

@@ -1,70 +1,88 @@
 """Inner products, and the expectile loss in them."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 
-from .._backends.contract import Array
-from .._rows.adapters import adapt
-from .._rows.rows import block_dtype
+from .._backends.forking import no_fork
+from .._backends.protocol import Array
+from .._rows.checks import real_array
+from .._rows.types import Floats, RowsLike
+from .._runtime.public import public_call
 
 
-def real_array(values: Any, name: str) -> Array:
-    """A finite float64 copy."""
-    source = adapt(values, name)
-    block_dtype(source.dtype, name)
-    array = np.array(
-        source if isinstance(source, np.ndarray) else source[slice(0, source.shape[0]),],
-        np.float64,
-        order="C",
-    )
-    if np.count_nonzero(np.isfinite(array)) < array.size:
-        raise ValueError(f"{name} holds NaN or infinity")
-    return array
+class Geometry(Protocol):
+    """All that a geometry from another library needs."""
+
+    def inner(self, a: Any, b: Any, /) -> Any: ...
+
+    def norm(self, a: Any, /) -> Any: ...
 
 
 class HilbertGeometry(ABC):
     """An inner product along the last axis, broadcasting over the others."""
 
     @abstractmethod
-    def inner(self, a: Any, b: Any) -> Any: ...
+    def inner(self, a: Any, b: Any) -> Floats:
+        """The inner products of `(..., d)` vectors `a` and `b`, of shape `(...)`."""
 
-    def squared_norm(self, a: Any) -> Any:
+    def squared_norm(self, a: Any) -> Floats:
+        """The inner product of each `(..., d)` vector in `a` with itself."""
         return self.inner(a, a)
 
-    def norm(self, a: Any) -> Any:
+    def norm(self, a: Any) -> Floats:
+        """The length of each `(..., d)` vector in `a`."""
         return np.sqrt(np.maximum(self.squared_norm(a), 0))
 
 
 class EuclideanGeometry(HilbertGeometry):
-    def inner(self, a: Any, b: Any) -> Any:
-        return np.vecdot(a, b, dtype=np.float64)
+    """`sum(a * b)`, accumulated in float64."""
+
+    def inner(self, a: Any, b: Any) -> Floats:
+        return cast(Floats, np.vecdot(a, b, dtype=np.float64))
+
+
+class UnspecifiedGeometry(EuclideanGeometry):
+    """Stands where none was given. In a strategy, it gives way to the fit's geometry."""
 
 
 class WeightedEuclideanGeometry(HilbertGeometry):
-    """`sum(weights * a * b)`: for curves, the weights of a quadrature rule."""
+    """`sum(weights * a * b)`: for curves, the weights of a quadrature rule.
 
-    def __init__(self, weights: Any) -> None:
+    Parameters
+    ----------
+    weights : array of shape (d,)
+        Positive and finite, or it is a `ValueError`.
+    """
+
+    def __init__(self, weights: RowsLike) -> None:
         self.weights = real_array(weights, "weights")
         if self.weights.ndim != 1 or not self.weights.size or (self.weights <= 0).any():
             raise ValueError("weights must be a 1-D array of positive numbers")
 
-    def inner(self, a: Any, b: Any) -> Any:
+    def inner(self, a: Any, b: Any) -> Floats:
         _check_widths(len(self.weights), a, b)
-        return np.vecdot(self.weights * a, b)
+        return cast(Floats, np.vecdot(self.weights * a, b))
 
 
 class GramGeometry(HilbertGeometry):
-    """`a @ G @ b`: for coefficients in a basis whose Gram matrix is `G`."""
+    """`a @ G @ b`: for coefficients in a basis whose Gram matrix is `G`.
 
-    def __init__(self, gram_matrix: Any) -> None:
+    Parameters
+    ----------
+    gram_matrix : array of shape (d, d)
+        Symmetric and positive definite, or it is a `ValueError`.
+    """
+
+    def __init__(self, gram_matrix: RowsLike) -> None:
         self.gram_matrix = real_array(gram_matrix, "gram_matrix")
         cholesky_factor(self.gram_matrix)
 
-    def inner(self, a: Any, b: Any) -> Any:
+    def inner(self, a: Any, b: Any) -> Floats:
         _check_widths(len(self.gram_matrix), a, b)
-        return np.vecdot(a @ self.gram_matrix, b)
+        with no_fork():
+            return cast(Floats, np.vecdot(a @ self.gram_matrix, b))
 
 
 def _check_widths(width: int, *vectors: Any) -> None:
@@ -82,14 +100,15 @@ def cholesky_factor(gram: Array) -> Array:
     if (np.abs(gram - gram.T) > 1e-6 * np.outer(lengths, lengths)).any():
         raise ValueError("a Gram matrix must be symmetric")
     try:
-        return np.linalg.cholesky((gram + gram.T) / 2)
+        with no_fork():
+            return np.linalg.cholesky((gram + gram.T) / 2)
     except np.linalg.LinAlgError:
         raise ValueError("a Gram matrix must be positive definite") from None
 
 
 def geometry_or_euclidean(geometry: Any) -> Any:
     if geometry is None:
-        return EuclideanGeometry()
+        return UnspecifiedGeometry()
     if isinstance(geometry, type) or not (hasattr(geometry, "inner") and hasattr(geometry, "norm")):
         raise TypeError(
             "geometry must be an instance with the methods inner and norm, such as "
@@ -98,16 +117,37 @@ def geometry_or_euclidean(geometry: Any) -> Any:
     return geometry
 
 
-def expectile_loss(residuals: Any, index_vectors: Any, geometry: Any = None) -> Any:
-    """`(|t|^2 + |t| <u, t>) / 2` for `(d,)` or `(n, d)` residuals and one or `n` index vectors."""
-    geometry = geometry_or_euclidean(geometry)
+@public_call
+def expectile_loss(
+    residuals: RowsLike, index_vectors: RowsLike, geometry: Geometry | None = None
+) -> Floats:
+    """The expectile loss `(|t|^2 + |t| <u, t>) / 2`.
+
+    Parameters
+    ----------
+    residuals : array of shape (d,) or (n, d)
+        Each is `t`, a row less its centre.
+    index_vectors : array of shape (d,), or of the residuals' shape
+    geometry : HilbertGeometry, optional
+        By default Euclidean.
+
+    Returns
+    -------
+    float64, or an array of shape (n,)
+
+    Raises
+    ------
+    ValueError
+        For other shapes, NaN or infinity.
+    """
+    inner = geometry_or_euclidean(geometry).inner
     t, u = real_array(residuals, "residuals"), real_array(index_vectors, "index_vectors")
     if t.ndim not in (1, 2) or u.shape not in (t.shape, t.shape[-1:]):
         raise ValueError(
             "residuals must be (d,) or (n, d) and index_vectors (d,) or alike, "
             f"not {t.shape} and {u.shape}"
         )
-    if not isinstance(geometry, HilbertGeometry):  # it may not broadcast
+    if not isinstance(geometry, HilbertGeometry | None):  # it may not broadcast
         u = np.broadcast_to(u, t.shape)
-    squares = np.maximum(geometry.inner(t, t), 0)
-    return (squares + np.sqrt(squares) * geometry.inner(t, u)) / 2
+    squares = np.maximum(inner(t, t), 0)
+    return cast(Floats, (squares + np.sqrt(squares) * inner(t, u)) / 2)

@@ -4,9 +4,7 @@ import math
 from fractions import Fraction
 from numbers import Real
 
-import numpy as np
-
-from .._backends.contract import Array
+from .._backends.protocol import Array
 
 
 def _exact(coverage: float) -> Fraction:
@@ -28,4 +26,9 @@ def conformal_threshold(s1: Array, coverage: float) -> float:
             f"but there are {len(s1):,}"
         )
     s1.partition(rank - 1)
-    return max(float(s1[rank - 1]), float(np.finfo(np.float64).smallest_subnormal))
+    return threshold_at(s1[rank - 1])
+
+
+def threshold_at(distance: float) -> float:
+    """A threshold must be positive."""
+    return max(float(distance), math.ulp(0))

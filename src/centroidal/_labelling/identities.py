@@ -14,7 +14,10 @@ BLOCK = 16 * 1024**2
 
 
 def array_sha256(a: Any) -> str:
-    """Hex SHA-256 of an array's dtype, shape and C-order bytes, whatever its layout."""
+    """Hex SHA-256 of an array's dtype, shape and C-order bytes, whatever its layout.
+
+    `a` is anything that `np.asarray` takes, and is not copied whole. Objects are a `TypeError`.
+    """
     array = np.asarray(a)
     if array.dtype.hasobject:
         raise TypeError("an object array has no bytes of its own to hash")
@@ -49,7 +52,7 @@ def stream_sha256(file: BinaryIO, block: int = BLOCK) -> str:
 
 
 def file_sha256(path: StrPath, block: int = BLOCK) -> str:
-    """Hex SHA-256 of a file, read `block` bytes at a time."""
+    """Hex SHA-256 of the file at `path`, read `block` bytes at a time. It may raise `OSError`."""
     with open(path, "rb") as file:
         return stream_sha256(file, whole_number(block, "block", 1))
 

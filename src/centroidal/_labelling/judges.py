@@ -95,6 +95,32 @@ def load_judge(
     """Unpickle a judge whose file and operator are the expected ones.
 
     Unpickling runs code, so take `expected_sha256` from a source that you trust.
+
+    Parameters
+    ----------
+    path : str or path
+    expected_sha256 : str
+        The file's `file_sha256`, which is checked before anything is unpickled.
+    element : str
+        Whose fit to check, such as "Cu".
+    expected_n_groups : int, optional
+    expected_embed_op_sha256 : str, optional
+        The `array_sha256` of the fit's operator.
+    expected_embed_op : array of shape (D, d), optional
+        The operator itself. At least one of these two is needed.
+
+    Returns
+    -------
+    atom_hifi.Judge
+
+    Raises
+    ------
+    ValueError
+        If the element has no fit, or anything is not as expected.
+    TypeError
+        If no operator is expected.
+    ImportError
+        Without atom-hifi.
     """
     if expected_embed_op_sha256 is None and expected_embed_op is None:
         raise TypeError(

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._backends.contract import MAX_CENTERS, MAX_WIDTH, Array
+from .._backends.protocol import MAX_CENTERS, MAX_WIDTH, Array
 from .._runtime.atomic import StrPath, replacing
 from .identities import array_sha256, check_sha256, stream_sha256
 

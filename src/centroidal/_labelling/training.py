@@ -1,38 +1,44 @@
 """From rows to a model: hold rows out, fit PCA, run k-means, calibrate."""
 
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends.contract import Array
-from .._clustering.drawing import random_source
+from .._backends.protocol import Array
+from .._clustering.coordinates import coordinates_of_metric
 from .._clustering.fitting import Options, fit
-from .._clustering.spaces import metric_space
+from .._clustering.sampling import random_source
 from .._pca.operator import fit_operator
-from .._pca.policy import PCAPolicy, as_policy
-from .._rows.adapters import column_names
+from .._pca.policy import as_policy
+from .._rows.columns import column_notes
+from .._rows.dask_partitions import partitions_of
+from .._rows.errors import drawn_from
 from .._rows.mapped import LinearMap
-from .._rows.parts import Part, Parts, parts_of, take
-from .._rows.rows import Rows, check_finite, drawn_from
+from .._rows.partitions import Partition, Partitions
+from .._rows.rows import Rows, check_finite
 from .._runtime.settings import whole_number
 from .calibration import rows_needed
-from .model_file import MAX_NOTES
 
 MOST_HELD_OUT_VALUES = 2**24  # they are held in memory
 
 
-def _leave_out(part: Part, positions: Array) -> None:
-    part.state["sample_weight"] = np.ones(part.rows.count)
-    part.weights[part.own(positions)] = 0
+class Training(NamedTuple):
+    """The arguments of `Labeller.fit`, not yet checked."""
+
+    n_clusters: int
+    pca: Any
+    coverage: float
+    metric: str
+    sample: int | None
+    options: Options
 
 
-def column_notes(names: Sequence[str]) -> dict[str, Any]:
-    """A table's column names, if they fit, so that a later table cannot be read out of order."""
-    return {"columns": list(names)} if names and len(json.dumps(names)) < MAX_NOTES - 1000 else {}
+def _leave_out(partition: Partition, positions: Array) -> None:
+    partition.kept.sample_weight = np.ones(partition.rows.count)
+    partition.weights[partition.own(positions)] = 0
 
 
 def held_out_count(count: int, width: int, n_clusters: int, coverage: float) -> int:
@@ -41,20 +47,11 @@ def held_out_count(count: int, width: int, n_clusters: int, coverage: float) -> 
     return max(most, rows_needed(coverage))
 
 
-def train(
-    make: Callable[..., Any],
-    rows: Any,
-    n_clusters: int,
-    pca: PCAPolicy | int | str | None,
-    coverage: float,
-    metric: str,
-    sample: int | None,
-    random_state: Any,
-    progress: bool,
-) -> Any:
+def train(make: Callable[..., Any], rows: Any, training: Training) -> Any:
     """A calibrated model, from the constructor `make`."""
-    everything = parts_of(rows, "rows")
-    space = metric_space(metric)
+    n_clusters, pca, coverage, metric, sample, options = training
+    everything = partitions_of(rows, "rows")
+    coordinates = coordinates_of_metric(metric)
     needed = rows_needed(coverage)
     policy = None if pca is None else as_policy(pca)
     n_clusters, count = whole_number(n_clusters, "n_clusters", 1), everything.count
@@ -69,27 +66,27 @@ def train(
         if sample is None
         else min(whole_number(sample, "sample", n_clusters), count - held)
     )
-    rng = random_source(random_state)
+    rng = random_source(options.random_state)
     # A Generator draws without a permutation of all rows.
     chooser = np.random.default_rng(rng.randint(2**32, dtype=np.uint32))
     sampled = used < count - held
     drawn = chooser.choice(count, held + used * sampled, replace=False)
 
     order = drawn.argsort()
-    taken = np.concatenate(everything.run(take, drawn[order], keep=False))
-    held_out, parts = taken[order < held], everything
+    taken = everything.take(drawn[order])
+    held_out, partitions = taken[order < held], everything
     held_naming = partial(drawn_from, "rows", everything.shape, np.sort(drawn[:held]))
     with held_naming():
         check_finite(Rows(held_out))  # before the fit's time is spent
     if sampled:
-        parts = Parts(taken[order >= held], "rows")
+        partitions = Partitions(taken[order >= held], "rows")
     else:
-        parts.run(_leave_out, drawn)
+        partitions.each(_leave_out, drawn)
     with drawn_from("rows", everything.shape, np.sort(drawn[held:])) if sampled else nullcontext():
-        operator = fit_operator(None, parts, policy) if policy else None
+        operator = fit_operator(None, partitions, policy) if policy else None
         if operator:
-            space = space.after(LinearMap(operator.embed_op))
-        result = fit(parts, n_clusters, space, Options(random_state=rng, progress=progress))
+            coordinates = coordinates.after(LinearMap(operator.embed_op))
+        result = fit(partitions, n_clusters, coordinates, options._replace(random_state=rng))
     notes = {
         "rows": count,
         "fitted_rows": used,
@@ -97,7 +94,7 @@ def train(
         "pca": policy and policy.identity,
         "iterations": result.n_iterations,
         "converged": result.converged,
-        **column_notes(column_names(rows)),
+        **column_notes(everything.columns),
     }
     fields = {
         "centers": result.centers,

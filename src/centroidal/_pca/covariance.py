@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.contract import Array
-from .._rows.parts import Part, Parts, parts_of, take
+from .._backends.forking import no_fork
+from .._backends.protocol import Array
+from .._rows.dask_partitions import partitions_of
+from .._rows.partitions import Partition, Partitions
 from .._rows.rows import is_block
 from .._runtime.blas import serial_blas
 from .._runtime.pool import for_ranges, map_ranges
@@ -16,30 +18,30 @@ MAX_PCA_WIDTH = 16_384  # the matrix takes 2 GB
 BLOCK_BYTES = 2**27  # of centred rows, over all threads
 
 
-def pca_parts(rows: Any) -> Parts:
-    parts = parts_of(rows, "rows")
-    if len(parts.shape) != 1 or parts.count < 2:
+def pca_partitions(rows: Any) -> Partitions:
+    partitions = partitions_of(rows, "rows")
+    if len(partitions.shape) != 1 or partitions.count < 2:
         raise ValueError(
-            f"rows must be 2-D with at least 2 rows, not {(*parts.shape, parts.width)}"
+            f"rows must be 2-D with at least 2 rows, not {(*partitions.shape, partitions.width)}"
         )
-    return parts
+    return partitions
 
 
-def covariance_of(rows: Any, parts: Parts, block_rows: int | None) -> tuple[Array, int]:
+def covariance_of(rows: Any, partitions: Partitions, block_rows: int | None) -> tuple[Array, int]:
     """The covariance, and how many rows went into it. It is exactly zero for constant rows."""
-    if parts.width > MAX_PCA_WIDTH:
-        raise ValueError(f"PCA takes at most {MAX_PCA_WIDTH:,} columns, not {parts.width:,}")
-    in_memory = is_block(parts.source) and rows is not None and not isinstance(rows, np.memmap)
+    if partitions.width > MAX_PCA_WIDTH:
+        raise ValueError(f"PCA takes at most {MAX_PCA_WIDTH:,} columns, not {partitions.width:,}")
+    in_memory = is_block(partitions.source) and rows is not None and not isinstance(rows, np.memmap)
     if block_rows is not None:
         block_rows = whole_number(block_rows, "block_rows", 1)
-    elif in_memory and parts.source.dtype == np.float64:
-        covariance = _in_memory(parts.source)
+    elif in_memory and partitions.source.dtype == np.float64:
+        covariance = _in_memory(partitions.source)
         if covariance is not None:
-            return covariance, parts.count
-    first = np.concatenate(parts.run(take, np.arange(min(parts.count, 63)), keep=False))
+            return covariance, partitions.count
+    first = partitions.take(np.arange(min(partitions.count, 63)))
     origin = np.sort(first.astype(np.float64), axis=0)[len(first) // 2]
     counts, totals, products = zip(
-        *parts.run(_scatter, origin, block_rows, keep=False), strict=True
+        *partitions.each(_scatter, origin, block_rows, read_only=True), strict=True
     )
     count, covariance = sum(counts), _total(products)
     mean = _total(totals) / count
@@ -64,15 +66,18 @@ def _in_memory(rows: Array) -> Array | None:
     for_ranges(
         lambda a, b: np.subtract(rows[a:b], mean, out=centred[a:b]), len(rows), 5e-10 * len(mean)
     )
-    covariance: Array = np.dot(centred.T, centred) / len(rows)
+    with no_fork():
+        covariance: Array = np.dot(centred.T, centred) / len(rows)
     # The mean of equal values is rounded, so constant rows leave a trace of variance.
     constant = (rows[0] == rows[-1]).all() and not np.ptp(rows, axis=0).any()
     return covariance if np.isfinite(covariance).all() and not constant else None
 
 
-def _scatter(part: Part, origin: Array, block_rows: int | None) -> tuple[int, Array, Array]:
+def _scatter(
+    partition: Partition, origin: Array, block_rows: int | None
+) -> tuple[int, Array, Array]:
     """A pass: the count, sum and summed outer products of rows about `origin`."""
-    rows, width = part.rows, part.rows.width
+    rows, width = partition.rows, partition.rows.width
     # Narrow blocks stay in cache; wide ones must be long, to repay adding a D x D matrix.
     size = block_rows or min(max(2**16 // width, 8 * width), 2**23 // width)
     run = rows.whole_chunks(size * (1 if block_rows else max(2**20 // (size * width), 1)))
@@ -82,13 +87,14 @@ def _scatter(part: Part, origin: Array, block_rows: int | None) -> tuple[int, Ar
     @np.errstate(all="ignore")
     def scatter(start: int, stop: int) -> list[Any]:
         block = rows.block(start, stop)
-        if len(part.weights):
-            block = block[part.weights[start:stop] > 0]
+        if len(partition.weights):
+            block = block[partition.weights[start:stop] > 0]
         total, products = np.zeros(width), None
         for at in range(0, len(block), size):
             centred = block[at : at + size] - origin
-            total += np.ones(len(centred)) @ centred
-            product = np.dot(centred.T, centred)
+            with no_fork():
+                total += np.ones(len(centred)) @ centred
+                product = np.dot(centred.T, centred)
             products = product if products is None else _total([products, product])
         if not np.isfinite(total).all():
             finite = np.isfinite(rows.block(start, stop)).all(axis=1)

@@ -1,13 +1,15 @@
 """Rows seen through a map that is applied block by block, so that no mapped copy exists."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from .._backends.contract import Array, Backend, Projection
+from .._backends.protocol import Array, Backend, Projection
+from .._runtime.prepared import PerBackend
 from .._runtime.settings import active_backend, active_threads
-from .rows import COPY_BYTES, InvalidRowError, Rows
+from .errors import InvalidRowError
+from .rows import COPY_BYTES, Rows
 
 
 class RowMap(Protocol):
@@ -18,15 +20,15 @@ class RowMap(Protocol):
     def apply(self, block: Array, out: Array) -> None: ...
 
 
+def _projection(backend: Backend, matrix: Array) -> Projection:
+    return backend.Projection(matrix)
+
+
 class LinearMap:
-    """`x @ matrix`. With `in_order`, the bits are the same on both back ends."""
+    """`x @ matrix`, with the same bits everywhere."""
 
-    def __init__(self, matrix: Array, *, in_order: bool = False) -> None:
-        self.matrix, self._in_order = matrix, in_order
-        self._prepared: dict[Backend, Projection] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_prepared": {}}
+    def __init__(self, matrix: Array) -> None:
+        self.matrix, self._projections = matrix, PerBackend(_projection, matrix)
 
     def width_after(self, width: int) -> int:
         return int(self.matrix.shape[1])
@@ -35,10 +37,7 @@ class LinearMap:
         return 2e-11 * width * (self.width_after(width) + 16)
 
     def apply(self, block: Array, out: Array) -> None:
-        backend = active_backend()
-        if backend not in self._prepared:
-            self._prepared[backend] = backend.Projection(self.matrix, self._in_order)
-        self._prepared[backend].apply(block, out)
+        self._projections[active_backend()].apply(block, out)
 
 
 class _KeepsWidth:
@@ -91,12 +90,12 @@ class MappedRows(Rows):
         most = max(COPY_BYTES // (active_threads() * 16 * self.width), 1)
         return self.whole_chunks(min(size, most))
 
-    def invalid(self, row: int, hint: str = "") -> InvalidRowError:
-        error = self._base.invalid(row, hint)
+    def invalid(self, row: int) -> InvalidRowError:
+        error = self._base.invalid(row)
         if isinstance(self._maps[-1], UnitLength):
             unscaled = apply_maps(self._base.block(row, row + 1), self._maps[:-1])
             if not unscaled.any():
-                return error.because(f"has zero length, so it has no direction{hint}")
+                return error.but(cause="has zero length, so it has no direction")
         return error
 
 

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,10 @@ def check_writable(path: StrPath) -> Path:
         raise ValueError(f"{path} exists and is not a regular file")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
+    try:
+        tempfile.TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, str(path)) from None
     return target
 
 

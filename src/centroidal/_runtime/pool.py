@@ -1,4 +1,4 @@
-"""The one driver: maps a task over ranges on a fork-safe pool and merges results in order."""
+"""Maps a task over ranges on a fork-safe pool and merges results in order."""
 
 import contextvars
 import os
@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from .floats import ieee_arithmetic
 from .settings import MAX_THREADS, active_threads
 
 Result = TypeVar("Result")
@@ -66,7 +67,7 @@ def _share_out(
 ) -> None:
     tasks, turn = -(-count // size), threading.Condition()
     threads = min(active_threads(), tasks)
-    numbers, merged = iter(range(tasks)), 0
+    taken = merged = 0
     finished: dict[int, Result] = {}
     errors: dict[int, BaseException] = {}
 
@@ -86,10 +87,16 @@ def _share_out(
                 merged += 1
                 turn.notify_all()
 
+    def take_number() -> int:
+        nonlocal taken
+        with turn:
+            taken += 1
+            return taken - 1
+
     def work() -> None:
         number = -1
         try:
-            while not errors and (number := next(numbers, tasks)) < tasks:
+            while not errors and (number := take_number()) < tasks:
                 result = task(number * size, min(number * size + size, count))
                 if merge:
                     with turn:
@@ -98,11 +105,15 @@ def _share_out(
         except Exception as error:
             errors[number] = error
 
+    def help_out() -> None:
+        with ieee_arithmetic():  # a thread keeps the mode of the one that started it
+            work()
+
     helpers = []
     try:
         with suppress(RuntimeError):  # no thread may start, as at exit: the caller does it all
             for _ in range(threads - 1):
-                helpers.append(_pool.submit(contextvars.copy_context().run, work))
+                helpers.append(_pool.submit(contextvars.copy_context().run, help_out))
         work()
         for helper in helpers:
             if not helper.cancel():

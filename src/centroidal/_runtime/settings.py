@@ -3,13 +3,16 @@
 import functools
 import operator
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib.util import find_spec
 from typing import Any, Literal
 
 from .. import _backends
-from .._backends.contract import Backend
+from .._backends.forking import no_fork
+from .._backends.protocol import Backend, CompileError
 
 BACKENDS = ("auto", "numba", "numpy")
 MAX_THREADS = 1024
@@ -18,8 +21,9 @@ MAX_THREADS = 1024
 # starting a local Dask cluster sets it in the caller's process too.
 _SHARE = os.environ.get("OMP_NUM_THREADS", "")
 
-_backend: ContextVar[Backend | None] = ContextVar("centroidal_backend", default=None)
+_backend: ContextVar[str | None] = ContextVar("centroidal_backend", default=None)
 _threads: ContextVar[int | None] = ContextVar("centroidal_threads", default=None)
+_numba_faults: list[Exception] = []
 
 
 def whole_number(value: Any, name: str, least: int, most: int | None = None) -> int:
@@ -33,15 +37,41 @@ def whole_number(value: Any, name: str, least: int, most: int | None = None) -> 
     return number
 
 
-def _load(name: str, source: str) -> Backend:
+def _backend_name(name: str, source: str) -> str:
     if name not in BACKENDS:
         raise ValueError(f"{source} must be one of {', '.join(BACKENDS)}, not {name!r}")
-    return _backends.load(name)
+    return name
 
 
 @functools.cache
-def _default_backend() -> Backend:
-    return _load(os.environ.get("CENTROIDAL_BACKEND") or "auto", "CENTROIDAL_BACKEND")
+def _default_backend() -> str:
+    return _backend_name(os.environ.get("CENTROIDAL_BACKEND") or "auto", "CENTROIDAL_BACKEND")
+
+
+@functools.cache
+def _load(name: str) -> Backend:
+    if name != "auto":
+        return _backends.load(name)
+    try:
+        return _backends.load("numpy" if _numba_faults else "numba")
+    except ImportError as error:
+        if os.environ.get("NUMBA_DISABLE_JIT", "0") == "0" and find_spec("numba"):
+            _note_fault(error)
+        return _backends.load("numpy")
+
+
+def _note_fault(error: Exception) -> None:
+    _numba_faults.append(error)
+    _load.cache_clear()
+    if _numba_faults[0] is error:
+        warnings.warn(f"{error}; using the slower NumPy back end", RuntimeWarning, stacklevel=2)
+
+
+def give_up_numba(error: CompileError) -> None:
+    """From now on "auto" means NumPy. Whoever asked for Numba by name gets an error."""
+    if (_backend.get() or _default_backend()) != "auto":
+        raise ImportError(f"the numba back end cannot run: {error}") from error
+    _note_fault(error)
 
 
 @functools.cache
@@ -50,19 +80,19 @@ def _default_threads() -> int:
         return whole_number(
             int(text) if text.isdecimal() else text, "CENTROIDAL_THREADS", 1, MAX_THREADS
         )
-    from joblib import cpu_count  # honours affinity and container quotas
+    with no_fork():
+        from joblib import cpu_count  # honours affinity and container quotas
 
     return min(int(cpu_count()), int(_SHARE) if _SHARE.isdecimal() and int(_SHARE) else MAX_THREADS)
 
 
 def active_backend() -> Backend:
-    return _backend.get() or _default_backend()
+    return _load(_backend.get() or _default_backend())
 
 
 def chosen_backend() -> str | None:
     """The back end that an enclosing `config` asked for, to be passed on to other processes."""
-    backend = _backend.get()
-    return backend.NAME if backend else None
+    return _backend.get()
 
 
 def active_threads() -> int:
@@ -75,10 +105,27 @@ def config(
 ) -> Iterator[None]:
     """Set the back end or the thread count inside a `with` block, for this thread or task alone.
 
-    Neither changes a label. The defaults come from CENTROIDAL_BACKEND and CENTROIDAL_THREADS.
+    Neither changes a result.
+
+    Parameters
+    ----------
+    backend : {"auto", "numba", "numpy"}, optional
+        By default that of an enclosing block, or CENTROIDAL_BACKEND, or "auto".
+    threads : int, optional
+        From 1 to 1,024. By default that of an enclosing block, or CENTROIDAL_THREADS, or the CPUs
+        that this process may use.
+
+    Raises
+    ------
+    ValueError
+        For an unknown back end or a bad thread count.
+    ImportError
+        If "numba" is asked for and cannot run.
     """
     count = _threads.get() if threads is None else whole_number(threads, "threads", 1, MAX_THREADS)
-    backend_token = _backend.set(_backend.get() if backend is None else _load(backend, "backend"))
+    if backend is not None:
+        _load(_backend_name(backend, "backend"))  # one that cannot run fails here
+    backend_token = _backend.set(backend or _backend.get())
     threads_token = _threads.set(count)
     try:
         yield
@@ -88,7 +135,13 @@ def config(
 
 
 def info() -> dict[str, Any]:
-    """The back end, thread count and vector instructions that a call made here would use."""
+    """What a call made here would use.
+
+    Returns
+    -------
+    dict
+        The package's "version", the "backend", its "threads" and its vector "instructions".
+    """
     from importlib.metadata import version
 
     backend = active_backend()

@@ -1,23 +1,24 @@
 """The Numba back end: explicit SIMD kernels that release the GIL."""
 
-from . import target
-from .mapping import Projection, normalize
-from .reductions import residual_sums, tally
-from .revisited import Revisited
-from .search import Search, TiltedSearch
-from .workspace import MAX_NEIGHBOURS
+from . import cpu
+from .kernels.cluster_sums import add_residuals, tally
+from .kernels.project import Projection, normalize
+from .kernels.workspace import MAX_NEIGHBOURS
+from .packed_block import PackedBlock
+from .planning.cost_model import search_seconds
+from .search import Search
 
 NAME = "numba"
-INSTRUCTIONS = target.INSTRUCTIONS + (" VNNI" if target.VNNI else "")
+INSTRUCTIONS = cpu.CPU.name + " VNNI" * cpu.VNNI
 USES_BLAS = False
 
 __all__ = [
     "MAX_NEIGHBOURS",
+    "PackedBlock",
     "Projection",
-    "Revisited",
     "Search",
-    "TiltedSearch",
+    "add_residuals",
     "normalize",
-    "residual_sums",
+    "search_seconds",
     "tally",
 ]

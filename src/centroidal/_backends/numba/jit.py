@@ -4,16 +4,20 @@ import gc
 import hashlib
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
 import numpy as np
 
-from .target import IDENTITY
+from ..forking import no_fork
+from ..protocol import CompileError
+from .cpu import IDENTITY
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,7 +29,8 @@ _FOLDER = Path(__file__).parent
 _SOURCES = b"".join(
     path.read_bytes() for path in sorted([*_FOLDER.rglob("*.py"), *_FOLDER.parent.glob("*.py")])
 )
-_BUILD = hashlib.sha256(_SOURCES + repr((IDENTITY, numba.config.BOUNDSCHECK)).encode())
+_TOOLS = (IDENTITY, numba.config.BOUNDSCHECK, numba.__version__, llvmlite.__version__)
+_BUILD = hashlib.sha256(_SOURCES + repr(_TOOLS).encode())
 
 
 def _plain(types: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -41,27 +46,43 @@ def helper(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-class Kernel:
+class Kernel(dict[object, Callable[..., Any]]):
     """A jitted function that Python calls, with the GIL released.
 
-    `kernel(variant, *args)` compiles once per `variant`, which must be hashable and determine
-    every argument's type. That skips Numba's type dispatch, the main cost of a small call.
-    Arrays must be C-contiguous, and may be read-only unless the kernel writes to them.
+    `kernel[variant](*args)` compiles once per `variant`, which must be hashable and determine
+    every argument's type. That skips Numba's type dispatch, the main cost of a small call, so
+    arrays pass the gate first. They may be read-only unless the kernel writes to them.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._compiled: dict[object, Callable[..., Any]] = {}
         self._dispatchers: list[object] = []  # they own the machine code
 
-    def __call__(self, variant: object, *args: Any) -> Any:
-        compiled = self._compiled.get(variant)
-        if compiled is None:
-            with _COMPILING, _without_collection():
-                if variant not in self._compiled:
-                    self._compiled[variant] = self._compile(tuple(map(_type_of, args)))
-            compiled = self._compiled[variant]
-        return compiled(*args)
+    def __missing__(self, variant: object) -> Callable[..., Any]:
+        return partial(self._first_call, variant)
+
+    def _first_call(self, variant: object, *args: Any) -> Any:
+        # Signals are handled on the main thread, and LLVM's callbacks there would swallow Ctrl-C.
+        compiler = ThreadPoolExecutor(1, "centroidal-compiler")
+        try:
+            wait = compiler.submit(self._add_variant, variant, args).result
+        except RuntimeError:  # no thread may start, as at exit
+            wait = partial(self._add_variant, variant, args)
+        compiler.shutdown(wait=False)
+        wait()
+        return self[variant](*args)
+
+    def _add_variant(self, variant: object, args: tuple[Any, ...]) -> None:
+        with no_fork(), _COMPILING, _without_collection():
+            try:
+                if variant not in self:
+                    self[variant] = self._compile(tuple(map(_type_of, args)))
+            except Exception as error:  # a release that moved an internal may raise anything
+                cause = f"{type(error).__name__}: {error}".splitlines()[0]
+                raise CompileError(
+                    f"Numba {numba.__version__} with llvmlite {llvmlite.__version__} "
+                    f"cannot compile {self._function.__name__} ({cause})"
+                ) from error
 
     def _compile(self, signature: tuple[Any, ...]) -> Callable[..., Any]:
         # One cache file per signature: processes that share an index can swap each other's code.

@@ -1,11 +1,11 @@
 """The back end that needs only NumPy."""
 
-from ..contract import MAX_CENTERS as MAX_NEIGHBOURS
-from .mapping import Projection, normalize
-from .reductions import residual_sums, tally
-from .revisited import Revisited
-from .search import Search
-from .tilted import TiltedSearch
+from ..protocol import MAX_CENTERS as MAX_NEIGHBOURS
+from .cluster_sums import add_residuals, tally
+from .expectile import search_by as Search
+from .packed_block import PackedBlock
+from .project import Projection, normalize
+from .search import search_seconds
 
 NAME = "numpy"
 INSTRUCTIONS = "those of NumPy and its BLAS"
@@ -13,11 +13,11 @@ USES_BLAS = True
 
 __all__ = [
     "MAX_NEIGHBOURS",
+    "PackedBlock",
     "Projection",
-    "Revisited",
     "Search",
-    "TiltedSearch",
+    "add_residuals",
     "normalize",
-    "residual_sums",
+    "search_seconds",
     "tally",
 ]

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import bounds
-from ..contract import (
+from .. import error_bounds as bounds
+from ..forking import no_fork
+from ..protocol import (
     DIAGNOSTICS,
     LABELS,
     NEIGHBOURS,
-    Answers,
     Array,
+    BlockCache,
     ForRanges,
-    Memory,
-    Question,
+    Query,
+    Results,
     is_outside,
     margin_and_gap,
 )
@@ -32,7 +33,7 @@ class Panel(NamedTuple):
     weights: Array  # (K, d + 1): a shifted row with a trailing 1 scores `weights @ row`
 
 
-def in_screen_frame(rows: Array, origin: Array, scale: float) -> tuple[Array, Array]:
+def in_screen_units(rows: Array, origin: Array, scale: float) -> tuple[Array, Array]:
     """Shifted, scaled float32 rows with a trailing 1, and their squared lengths."""
     shifted = np.ones((len(rows), rows.shape[1] + 1), np.float32)
     step = max(VALUES // rows.shape[1], 1)
@@ -63,66 +64,70 @@ def kth_least_or_more(scores: Array, k: int) -> Array:
     return np.asarray(np.max([scores[first::k].min(axis=0) for first in range(k)], axis=0))
 
 
+def search_seconds(count: int, width: int) -> float:
+    return 1e-9 * (40 + 3 * width + count * (0.5 + 0.02 * width))
+
+
 class Search:
     best_rows = 512
 
     def __init__(self, centers: Array) -> None:
         self.centers = centers
         count, width = centers.shape
-        self.row_seconds = 1e-9 * (40 + 3 * width + count * (0.5 + 0.02 * width))
+        self.row_seconds = search_seconds(count, width)
         self._step = max(min(SCORES * (1 + (width > 256)) // count, 4 * VALUES // width, 8192), 1)
-        self.quick_rows = int(1e-3 / self.row_seconds)
+        self.small_rows = int(1e-3 / self.row_seconds)
 
-    def plan(self, count: int, k: int, sample: Callable[[], Array], run: ForRanges) -> "Search":
+    def plan(self, count: int, k: int, sample: Callable[[], Array], threads: ForRanges) -> "Search":
         if count * self.centers.size > UNSCREENED:
             with np.errstate(all="ignore"):
                 _ = self.panel  # built once, before threads want it
         return self
 
-    def answer(
-        self, block: Array, question: Question, answers: Answers, memory: Memory | None = None
+    def find(
+        self, block: Array, query: Query, results: Results, cache: BlockCache | None = None
     ) -> int:
         step, invalid = self._step, -1
         with np.errstate(all="ignore"):
             for start in range(0, len(block), step):
                 rows = block[start : start + step]
-                winners, least = self._neighbours(rows, question)
+                winners, least = self._neighbours(rows, query)
                 valid = least[:, 0] < np.inf
                 if invalid < 0 and not valid.all():
                     invalid = start + int(valid.argmin())
-                _write(question, answers.rows(question, start, start + step), winners, least, valid)
+                _write(query, results.rows(start, start + step), winners, least, valid)
         return invalid
 
-    def _neighbours(self, rows: Array, question: Question) -> tuple[Array, Array]:
-        k, screened = question.k, len(rows) * self.centers.size > UNSCREENED
+    def _neighbours(self, rows: Array, query: Query) -> tuple[Array, Array]:
+        k, screened = query.k, len(rows) * self.centers.size > UNSCREENED
         if screened:
             mask, upper = self.survivors(rows, k)
         else:
             mask = np.ones((len(self.centers), len(rows)), bool)
         center, row = np.divmod(np.flatnonzero(mask), len(rows))
         values, unsure = np.zeros(len(row)), np.arange(len(row))
-        if screened and question.kind == LABELS:  # a lone survivor inside needs no distance
-            settled = (np.bincount(row) == 1) & (upper < question.lambda_open)
+        if screened and query.kind == LABELS:  # a lone survivor inside needs no distance
+            settled = (np.bincount(row) == 1) & (upper < query.lambda_open)
             unsure = np.flatnonzero(~settled[row])
         values[unsure] = self._measure_pairs(rows, row[unsure], center[unsure])
         return least_per_row(len(rows), k, row, center, values)
 
-    def improve(self, block: Array, limits: Array, weights: Array, gains: Array) -> None:
+    def reduce_costs(self, block: Array, costs: Array, weights: Array, gains: Array) -> None:
         with np.errstate(all="ignore"):
             for start in range(0, len(block), self._step):
                 part = slice(start, start + self._step)
-                rows, limit = block[part], limits[part]
+                rows, cost = block[part], costs[part]
                 _, norms, wild, scores = self.scores(rows)
                 slack = 2 * bounds.rounding_slack(rows.shape[1]) * norms + 16 * bounds.FLOOR
-                reach = limit * (self.panel.scale**2 * (1 + 2**-20)) - norms + slack
+                reach = cost * (self.panel.scale**2 * (1 + 2**-20)) - norms + slack
                 near = np.flatnonzero(scores <= np.where(wild, np.inf, reach))
                 center, row = np.divmod(near, len(rows))
                 values = self._measure_pairs(rows, row, center)
                 if len(gains):
-                    saved = np.fmax(limit[row] - values, 0)
+                    saved = np.fmax(cost[row] - values, 0)
                     np.add.at(gains, center, saved * weights[part][row] if len(weights) else saved)
                 else:
-                    np.fmin.at(limit, row, values)
+                    np.fmin.at(cost, row, values)
 
     def _measure_pairs(self, rows: Array, row: Array, center: Array) -> Array:
         values, step = np.empty(len(row)), max(VALUES // rows.shape[1], 1)
@@ -143,7 +148,7 @@ class Search:
         size = np.sort(np.abs(sample - origin).sum(axis=1))[len(sample) // 2]
         limit = bounds.MAX_SCALE_EXPONENT
         scale = math.ldexp(1, min(max(-math.frexp(size)[1], -limit), limit))
-        weights, norms = in_screen_frame(self.centers, origin, scale)
+        weights, norms = in_screen_units(self.centers, origin, scale)
         weights *= -2
         weights[:, -1] = norms * (1 - bounds.rounding_slack(len(origin)))
         wild = ~(norms < bounds.TAME_CENTER)
@@ -153,10 +158,11 @@ class Search:
     def scores(self, rows: Array) -> tuple[Array, Array, Array, Array]:
         """Shifted rows, their norms, which are wild, and `(K, n)` squared distances less norms."""
         origin, scale, weights = self.panel
-        shifted, norms = in_screen_frame(rows, origin, scale)
+        shifted, norms = in_screen_units(rows, origin, scale)
         wild = ~(norms < bounds.TAME_ROW)
         shifted[wild] = 0
-        return shifted, norms, wild, weights @ shifted.T
+        with no_fork():
+            return shifted, norms, wild, weights @ shifted.T
 
     def survivors(self, rows: Array, k: int) -> tuple[Array, Array]:
         """A `(K, n)` mask that holds each row's `k` nearest, and a bound on their distance."""
@@ -171,16 +177,14 @@ class Search:
         return mask, (limit + norms).astype(np.float64) / self.panel.scale**2
 
 
-def _write(
-    question: Question, answers: Answers, winners: Array, least: Array, valid: Array
-) -> None:
-    if question.kind == NEIGHBOURS:
-        answers.winners[:], answers.first[:] = winners.ravel(), least.ravel()
+def _write(query: Query, results: Results, winners: Array, least: Array, valid: Array) -> None:
+    if query.kind == NEIGHBOURS:
+        results.winners[:], results.values[:] = winners, least
         return
-    kept = valid & ~is_outside(least[:, 0], question.lambda_open)
-    answers.winners[:] = question.codes[np.where(kept, winners[:, 0], -1)]
-    if question.kind == DIAGNOSTICS:
-        s2 = least[:, 1] if question.k > 1 else np.inf
-        margin, gap = margin_and_gap(least[:, 0], s2, question.lambda_open, np.sqrt)
-        answers.first[:] = np.where(valid, margin, np.nan)
-        answers.second[:] = np.where(valid, gap, np.nan)
+    kept = valid & ~is_outside(least[:, 0], query.lambda_open)
+    results.winners[:] = query.codes[np.where(kept, winners[:, 0], -1)]
+    if query.kind == DIAGNOSTICS:
+        s2 = least[:, 1] if query.k > 1 else np.inf
+        margin, gap = margin_and_gap(least[:, 0], s2, query.lambda_open, np.sqrt)
+        results.values[:] = np.where(valid, margin, np.nan)
+        results.gaps[:] = np.where(valid, gap, np.nan)

@@ -10,7 +10,7 @@ Numba has no float16, so uint16 arrays stand for it. `NUMBA_BOUNDSCHECK=1` check
 
 from .across import count_lanes, first_lane, max_lanes, max_lines, sift, sum_lines, transpose
 from .arithmetic import convert, fma, full, magnitude, maximum, minimum, reinterpret, sqrt, where
-from .dots import add_bytes, as_sums, dot_words
+from .dots import add_bytes, as_sums, dot_words, of_screen
 from .memory import (
     item,
     item_bytes,
@@ -48,6 +48,7 @@ __all__ = [
     "max_lines",
     "maximum",
     "minimum",
+    "of_screen",
     "prefetch",
     "reinterpret",
     "sift",

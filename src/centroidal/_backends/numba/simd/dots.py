@@ -6,8 +6,16 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from ..target import LANES, VNNI, X86
+from ..cpu import LANES, VNNI, X86
+from ..screens import SCREENS
 from .emitter import I32, I64, Emitter, Value, lanewise, lowering, primitive
+
+
+@primitive
+def of_screen(_: Any, words: Any, field: Any) -> Any:
+    """A field of the row of `SCREENS` that `words` are packed for, as a constant."""
+    value = int(getattr(SCREENS[words.dtype.bitwidth], field.literal_value))
+    return types.intp(words, field), lowering(lambda e, *_: I64(value))
 
 
 @primitive

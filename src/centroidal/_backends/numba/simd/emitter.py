@@ -9,7 +9,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from ..target import CONVERTS_HALVES
+from ..cpu import CONVERTS_HALVES
 
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F32 = ir.FloatType()
@@ -112,11 +112,17 @@ class Emitter:
             halves = ir.VectorType(ir.HalfType(), line.type.count)
             return self.ir.fpext(self.ir.bitcast(line, halves), floats)
         # LLVM would call a runtime library that Numba does not link: move the bits by hand.
-        bits = self.ir.shl(self.ir.sext(line, ints), ints(13))
-        value = self.ir.bitcast(self.ir.and_(bits, ints(-0x70000001)), floats)
-        special = self.ir.icmp_signed("==", self.ir.and_(bits, ints(0xF800000)), ints(0xF800000))
-        not_finite = self.ir.bitcast(self.ir.or_(bits, ints(0x7F800000)), floats)
-        return self.ir.select(special, not_finite, self.ir.fmul(value, floats(2.0**112)))
+        bits = self.ir.zext(line, ints)
+        size = self.ir.and_(bits, ints(0x7FFF))
+        moved = self.ir.shl(size, ints(13))
+        value = self.ir.add(moved, ints(112 << 23))  # the exponents' biases differ by 112
+        # No float32 on the way is subnormal, which would be slow, or flushed to zero.
+        small = self.ir.bitcast(self.ir.fmul(self.ir.sitofp(size, floats), floats(2.0**-24)), ints)
+        value = self.ir.select(self.compare("<", size, ints(0x400)), small, value)
+        not_finite = self.ir.or_(moved, ints(0x7F800000))
+        value = self.ir.select(self.compare(">=", size, ints(0x7C00)), not_finite, value)
+        sign = self.ir.shl(self.ir.xor(bits, size), ints(16))
+        return self.ir.bitcast(self.ir.or_(value, sign), floats)
 
     def compare(self, relation: str, a: Any, b: Any) -> Any:
         integers = isinstance(a.type.element, ir.IntType)

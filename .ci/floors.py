@@ -1,0 +1,12 @@
+"""Prints the lowest version that pyproject.toml allows of each library, as pip constraints."""
+
+import re
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads(Path("pyproject.toml").read_text("utf-8"))["project"]
+extras = project["optional-dependencies"]
+for group in (project["dependencies"], *(extras[n] for n in ("files", "plot", "sklearn", "dask"))):
+    for requirement in group:
+        name, floor = re.match(r"([\w-]+).*?>=([\d.]+)", requirement).groups()
+        print(f"{name}=={floor}")

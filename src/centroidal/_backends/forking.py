@@ -1,0 +1,52 @@
+"""Makes `fork` wait for work that a child could not inherit half done.
+
+A child has only the thread that forked. Any lock that another thread held stays held for ever:
+LLVM's while it compiles, Python's on a module being imported, or OpenBLAS's in a product.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_changed = threading.Condition()
+_inside: list[int] = []  # a thread's id for each section that it is in
+_forking = 0
+
+
+@contextmanager
+def no_fork() -> Iterator[None]:
+    """A section that any number of threads may be in. It must not wait for another to begin."""
+    me = threading.get_ident()
+    with _changed:
+        _changed.wait_for(lambda: not _forking or me in _inside)
+        _inside.append(me)
+    try:
+        yield
+    finally:
+        with _changed:
+            _inside.remove(me)
+            _changed.notify_all()
+
+
+def _before_fork() -> None:
+    global _forking  # noqa: PLW0603
+    with _changed:
+        _forking += 1
+        _changed.wait_for(lambda: set(_inside) <= {threading.get_ident()})
+
+
+def _in_parent() -> None:
+    global _forking  # noqa: PLW0603
+    with _changed:
+        _forking -= 1
+        _changed.notify_all()
+
+
+def _in_child() -> None:
+    global _changed, _forking
+    _changed, _forking = threading.Condition(), 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)

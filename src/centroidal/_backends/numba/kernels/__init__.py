@@ -1,0 +1,1 @@
+"""The jitted passes. docs/architecture.md defines their terms."""

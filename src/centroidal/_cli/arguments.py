@@ -1,0 +1,97 @@
+"""The command line's arguments."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from . import commands
+
+ROWS_HELP = "files or folders of .npy, .npz, HDF5, Zarr, safetensors or Parquet"
+
+
+def _auto_or_number(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "centroidal", description="Exact, fast nearest-centroid labels."
+    )
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(run: Any, summary: str, output: str = "") -> argparse.ArgumentParser:
+        sub = subparsers.add_parser(
+            run.__name__.replace("_", "-"), help=summary, description=summary
+        )
+        sub.set_defaults(run=run)
+        sub.add_argument("--json", action="store_true", help="print the summary as JSON")
+        if output:
+            sub.add_argument("-o", "--output", type=Path, required=True, help=output)
+        return sub
+
+    fit = command(
+        commands.fit, "fit a model and calibrate its threshold", "the model file, an .npz"
+    )
+    label = command(commands.label, "label rows with a model", ".npy, .npz or .parquet")
+    report = command(commands.report, "draw how rows fall under a model", ".png or .pdf")
+    for sub in (label, report):
+        sub.add_argument("model", type=Path, metavar="MODEL")
+        sub.add_argument("--embedded", action="store_true", help="the rows are already projected")
+        sub.add_argument(
+            "--on-invalid",
+            choices=["raise", "ood"],
+            default="raise",
+            help="stop at a row with NaN or infinity (default), or label it -1",
+        )
+    for sub in (fit, label, report):
+        sub.add_argument("rows", type=Path, nargs="+", metavar="ROWS", help=ROWS_HELP)
+        sub.add_argument(
+            "--key", action="append", help="the array, the list column, or numeric columns A,B,..."
+        )
+        sub.add_argument(
+            "--id-column",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="a Parquet column that is no feature; Parquet labels carry it; may be repeated",
+        )
+
+    fit.add_argument("--clusters", type=int, required=True, metavar="K")
+    fit.add_argument(
+        "--pca", type=_auto_or_number, metavar="auto|N", help="project on principal axes first"
+    )
+    fit.add_argument(
+        "--coverage",
+        type=float,
+        default=0.99,
+        metavar="C",
+        help="share of fresh rows to keep (0.99)",
+    )
+    fit.add_argument("--metric", choices=["euclidean", "cosine"], default="euclidean")
+    fit.add_argument(
+        "--first", type=int, metavar="N", help="use only the first N frames, or rows if 2-D"
+    )
+    fit.add_argument("--sample", type=int, metavar="N", help="fit on N rows drawn uniformly")
+    fit.add_argument("--seed", type=int, default=0, metavar="S", help="(0)")
+    label.add_argument(
+        "--diagnostics",
+        action=argparse.BooleanOptionalAction,
+        help="write q_margin and gap; on for .npz and .parquet",
+    )
+
+    convert = command(
+        commands.convert_judge, "turn a pickled Atom-HiFi judge into a model", "the model file"
+    )
+    convert.add_argument("judge", type=Path, metavar="JUDGE")
+    convert.add_argument(
+        "--sha256", required=True, help="the file's hash, from a source that you trust"
+    )
+    convert.add_argument("--element", required=True)
+    convert.add_argument("--n-groups", type=int, metavar="N", help="the number of groups to expect")
+    convert.add_argument(
+        "--embed-op-sha256", metavar="SHA256", help="the operator's hash to expect"
+    )
+
+    info = command(commands.info, "describe a model, or this installation")
+    info.add_argument("model", type=Path, nargs="?", metavar="MODEL")
+    return parser

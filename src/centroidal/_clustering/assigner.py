@@ -1,0 +1,126 @@
+"""Centres in; assignments and tallies out. It is exact, whatever it skips or caches."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backends.metrics import Metric
+from .._backends.protocol import Array, winners_query
+from .._backends.sums import Tallies, add_sums, zero_sums
+from .._rows.mapped import RowMap
+from .._rows.partitions import Partition, Partitions
+from .._runtime.blas import serial_blas
+from .._runtime.pool import map_ranges
+from .._runtime.settings import active_backend
+from .block_search import BlockSearch, SearchCache, new_results
+from .distance_bounds import BoundedSearch, Bounds, BoundsSchedule, drifts_between
+
+STALE = 1e3  # a tally is redone once this many times its size has been taken out of it
+
+
+class Step(NamedTuple):
+    """The orders for one pass."""
+
+    metric: Metric
+    first: bool = False  # of this start: no row has a cluster yet
+    afresh: bool = False  # tally every row, not only those that move
+    bounded: bool = False  # keep distance bounds for the next pass
+    drifts: Array | None = None  # of each centre since the bounds were kept, if they were
+
+
+class Assigner:
+    """Keeps each cluster's tally in step with the assignments that the partitions hold."""
+
+    def __init__(self, partitions: Partitions, maps: Sequence[RowMap], metric: Metric) -> None:
+        self._partitions, self._maps = partitions, maps
+        self._schedule = BoundsSchedule(partitions.count, metric)
+        self._last: Step | None = None
+        self.tallies = zero_sums(Tallies, *metric.centers.shape)
+        self.moved = partitions.count  # rows that changed cluster in the last pass
+        self.empty = np.arange(len(metric.centers))  # the clusters that it left without weight
+
+    def assign(self, metric: Metric) -> int:
+        """Give every row its cluster under this metric. Returns how many changed cluster."""
+        last, began = self._last, time.perf_counter()
+        step = Step(metric, first=last is None)
+        if last and self._schedule.possible and not metric.tilted:
+            drifts = drifts_between(last.metric.centers, metric.centers)
+            if self._schedule.decide(drifts, self.moved):
+                step = Step(metric, bounded=True, drifts=drifts if last.bounded else None)
+        self.moved = self._take_step(step)
+        if not metric.tilted:
+            seconds = time.perf_counter() - began
+            self._schedule.record(seconds, kept=step.bounded, used=step.drifts is not None)
+        if last and self.moved and self._too_much_has_cancelled():
+            self.tallies = zero_sums(Tallies, *metric.centers.shape)
+            self._take_step(Step(metric, afresh=True))
+        return self.moved
+
+    def _take_step(self, step: Step) -> int:
+        self._last, moved = step, 0
+        for change, count in self._partitions.each(assign_partition, step, maps=self._maps):
+            add_sums(self.tallies, change)
+            moved += count
+        self.empty = np.flatnonzero(self.tallies.rows == 0)
+        if len(self.empty):
+            for sums in self.tallies:
+                sums[self.empty] = 0  # not the rounding that their rows left
+        return moved
+
+    def _too_much_has_cancelled(self) -> bool:
+        t = self.tallies
+        return bool(((t.weight_lost > STALE * t.weight) | (t.mass_lost > STALE * t.mass)).any())
+
+
+@dataclass
+class _State:
+    cache: SearchCache = field(default_factory=SearchCache)
+    bounds: Bounds | None = None
+
+
+def assign_partition(partition: Partition, step: Step) -> tuple[Tallies, int]:
+    """A pass: reassign rows. Returns the change in the tallies, and how many rows moved."""
+    rows, kept, backend = partition.rows, partition.kept, active_backend()
+    if step.first:  # new arrays, as an earlier start's result may hold the old ones
+        kept.assignments, kept.state = np.full(rows.count, -1, np.int32), _State()
+    state, query = kept.state, winners_query(len(step.metric.centers))
+    change, moved = zero_sums(Tallies, *step.metric.centers.shape), 0
+
+    def tally(found: tuple[slice, Array, Array]) -> None:
+        # Called in row order on one set of sums, so the blocks' sizes leave no mark on the bits.
+        nonlocal moved
+        span, block, new = found
+        old = np.full(len(new), -1, np.int32) if step.afresh else kept.assignments[span]
+        moved += backend.tally(block, old, new, partition.weights[span], change)
+        kept.assignments[span] = new
+
+    if not step.bounded and (packed := state.cache.packed(rows, step.metric)):
+        results = new_results(rows.count, query)
+        if (invalid := packed.find(step.metric, query, results)) >= 0:
+            raise rows.invalid(invalid)
+        tally((slice(None), rows.source, results.winners))
+        return change, moved
+
+    search: BoundedSearch | BlockSearch
+    if step.bounded:
+        state.bounds = state.bounds or Bounds(np.empty(rows.count), np.empty(rows.count))
+        search = BoundedSearch(rows, step.metric, state.bounds, step.drifts)
+    else:
+        search = BlockSearch(rows, step.metric, query)
+
+    def search_block(start: int, stop: int) -> tuple[slice, Array, Array]:
+        span, block = slice(start, stop), rows.block(start, stop)
+        if isinstance(search, BoundedSearch):
+            found = search.find(block, span, kept.assignments[span])
+        else:
+            found = search.find(block, state.cache.blocks[start])
+        if found.invalid >= 0:
+            raise rows.invalid(start + found.invalid)
+        return span, block, found.winners
+
+    with serial_blas():
+        map_ranges(search_block, rows.count, search.block_size, tally)
+    return change, moved

@@ -1,0 +1,63 @@
+"""The nearest of some centres, for the blocks of a pass or for a small partition whole."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backends.metrics import Metric
+from .._backends.protocol import NEIGHBOURS, UNUSED, Array, BlockCache, PackedBlock, Query, Results
+from .._rows.rows import Rows
+from .._rows.searching import plan_for
+from .._runtime.settings import active_backend
+
+SMALL_PASS_SECONDS = 5e-4  # a shorter pass gains nothing from threads, plans or bounds
+TILTED_COST = 3  # a search by loss costs about this many by distance
+
+
+def is_small_pass(rows: int, metric: Metric) -> bool:
+    seconds = rows * active_backend().search_seconds(*metric.centers.shape)
+    return seconds * (TILTED_COST if metric.tilted else 1) < SMALL_PASS_SECONDS
+
+
+class Found(NamedTuple):
+    winners: Array  # int32: (n,), or (n, k) for NEIGHBOURS
+    values: Array  # their distances or losses, for NEIGHBOURS
+    invalid: int  # the first such row, or -1
+
+
+def new_results(count: int, query: Query) -> Results:
+    if query.kind == NEIGHBOURS:
+        return Results(np.empty((count, query.k), np.int32), np.empty((count, query.k)))
+    return Results(np.empty(count, np.int32), UNUSED)
+
+
+class BlockSearch:
+    """One query, planned for all of these rows and put to one block at a time."""
+
+    def __init__(self, rows: Rows, metric: Metric, query: Query) -> None:
+        self._query, self._plan = query, plan_for(active_backend().Search(metric), rows, query.k)
+        self.block_size = rows.block_size(self._plan.row_seconds, self._plan.best_rows)
+
+    def find(self, block: Array, cache: BlockCache | None = None) -> Found:
+        results = new_results(len(block), self._query)
+        invalid = self._plan.find(block, self._query, results, cache)
+        return Found(results.winners, results.values, invalid)
+
+
+class SearchCache:
+    """What speeds up the next search of a partition's rows. It is lost when Dask moves it."""
+
+    def __init__(self) -> None:
+        self._packed: PackedBlock | None = None
+        self.blocks: defaultdict[int, BlockCache] = defaultdict(BlockCache)  # by first row
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return SearchCache, ()
+
+    def packed(self, rows: Rows, metric: Metric) -> PackedBlock | None:
+        """All the rows, packed once, if they are few enough to search whole."""
+        if not (rows.in_place and is_small_pass(rows.count, metric)):
+            return None
+        self._packed = self._packed or active_backend().PackedBlock(rows.source)
+        return self._packed

@@ -1,0 +1,87 @@
+"""Every geometry and metric as a map into Euclidean space, where the kernels work."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from .._backends.forking import no_fork
+from .._backends.protocol import Array
+from .._rows.checks import real_array
+from .._rows.mapped import ColumnScales, LinearMap, RowMap, UnitLength, apply_maps
+from .geometries import (
+    EuclideanGeometry,
+    GramGeometry,
+    UnspecifiedGeometry,
+    WeightedEuclideanGeometry,
+    cholesky_factor,
+    geometry_or_euclidean,
+)
+
+MetricName = Literal["euclidean", "cosine"]
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """Three sets of coordinates, and the maps between them: of rows, of centres, and Euclidean."""
+
+    of_rows: tuple[RowMap, ...] = ()  # take rows to the coordinates of centres
+    factor: tuple[RowMap, ...] = ()  # takes those to Euclidean ones
+    inverse: tuple[RowMap, ...] = ()  # undoes `factor`
+    spherical: bool = False  # centres have unit length
+
+    @property
+    def maps(self) -> tuple[RowMap, ...]:
+        """From rows all the way to Euclidean coordinates."""
+        return self.of_rows + self.factor
+
+    def after(self, first: RowMap) -> "Coordinates":
+        return replace(self, of_rows=(first, *self.of_rows))
+
+    def to_euclidean(self, vectors: Array) -> Array:
+        return apply_maps(vectors, self.factor)
+
+    def from_euclidean(self, vectors: Array) -> Array:
+        return apply_maps(vectors, self.inverse)
+
+    def checked_indices(self, indices: Any, shape: tuple[int, ...], name: str) -> Array:
+        vectors = real_array(indices, name)
+        if vectors.shape != shape:
+            raise ValueError(f"{name} must have shape {shape}, not {vectors.shape}")
+        norms = np.linalg.norm(self.to_euclidean(vectors), axis=1)
+        if (norms >= 1).any():
+            raise ValueError(
+                f"{name}: index {norms.argmax()} has norm {norms.max():.6g} in this geometry; the "
+                "loss has no minimum unless that is under 1. Was it made for another geometry?"
+            )
+        return vectors
+
+
+def coordinates_of_metric(metric: str) -> Coordinates:
+    if metric not in ("euclidean", "cosine"):
+        raise ValueError(f'metric must be "euclidean" or "cosine", not {metric!r}')
+    return Coordinates((UnitLength(),), spherical=True) if metric == "cosine" else Coordinates()
+
+
+def coordinates_of_geometry(geometry: Any, width: int) -> Coordinates:
+    geometry = geometry_or_euclidean(geometry)
+    if type(geometry) in (EuclideanGeometry, UnspecifiedGeometry):
+        return Coordinates()
+    if type(geometry) is WeightedEuclideanGeometry:
+        gram = geometry.weights
+    elif type(geometry) is GramGeometry:
+        gram = geometry.gram_matrix
+    else:
+        basis = np.eye(width)
+        products = [geometry.inner(np.broadcast_to(unit, basis.shape), basis) for unit in basis]
+        gram = real_array(products, "the geometry's inner product")
+    if len(gram) != width:
+        raise ValueError(f"the geometry has {len(gram)} dimensions, but the rows have {width}")
+    if gram.ndim == 2 and (np.diag(gram) > 0).all() and np.count_nonzero(gram) == width:
+        gram = np.diag(gram)
+    if gram.ndim == 1:
+        return Coordinates((), (ColumnScales(np.sqrt(gram)),), (ColumnScales(1 / np.sqrt(gram)),))
+    factor = cholesky_factor(gram)
+    with no_fork():
+        inverse = np.linalg.inv(factor)
+    return Coordinates((), (LinearMap(factor),), (LinearMap(inverse),))

@@ -1,0 +1,53 @@
+"""Per-cluster sums of residuals over a whole data set."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from .._backends.metrics import Metric
+from .._backends.protocol import Array
+from .._backends.sums import ResidualSums, zero_sums
+from .._rows.mapped import RowMap
+from .._rows.partitions import Partition, Partitions, sum_blocks
+from .._runtime.settings import active_backend
+
+RUN_VALUES = 2**20  # fixes where partial sums meet, and so their bits
+
+
+def run_length(width: int, clusters: int) -> int:
+    return max(RUN_VALUES // width, 8 * clusters)
+
+
+def _sum_partition(partition: Partition, metric: Metric, together: bool) -> ResidualSums:
+    rows, backend, (count, width) = partition.rows, active_backend(), metric.centers.shape
+
+    def add(start: int, block: Array, sums: ResidualSums) -> None:
+        span = slice(start, start + len(block))
+        clusters = np.zeros(len(block), np.int32) if together else partition.kept.assignments[span]
+        bad = backend.add_residuals(block, clusters, partition.weights[span], metric, sums)
+        if bad >= 0:
+            error = rows.invalid(start + bad)
+            if 0 <= clusters[bad] < count:
+                raise error
+            raise error.but(cause=f"has an assignment that is neither -1 nor in range({count})")
+
+    zeros = partial(zero_sums, ResidualSums, count, width)
+    return sum_blocks(rows, run_length(width, count), zeros, add)
+
+
+def residual_sums(
+    partitions: Partitions, maps: Sequence[RowMap], metric: Metric, *, together: bool = False
+) -> ResidualSums:
+    """Over all rows, by the assignments that the partitions hold or `together` as one cluster."""
+    results = partitions.each(_sum_partition, metric, together, maps=maps, read_only=True)
+    total = results[0] if results else zero_sums(ResidualSums, *metric.centers.shape)
+    for result in results[1:]:
+        total = ResidualSums(*map(np.add, total, result))
+    check_sums(np.concatenate(total, axis=None))
+    return total
+
+
+def check_sums(sums: Array) -> None:
+    if np.count_nonzero(np.isfinite(sums)) < sums.size:
+        raise ValueError("the rows or weights are too large: their sums overflow float64")

@@ -1,0 +1,1 @@
+"""Files of rows, a module for each format, and files of labels."""

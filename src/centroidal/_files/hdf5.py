@@ -1,0 +1,40 @@
+"""Reads HDF5 files."""
+
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from .._rows.adapters import adapt
+from .._runtime.extras import require
+from .row_file import Layout, Selection, choose_array
+
+
+def read_hdf5(path: Path, selection: Selection) -> Layout:
+    h5py, shapes = require("h5py", "files"), {}
+
+    def note(name: str, node: Any) -> None:
+        if isinstance(node, h5py.Dataset):
+            shapes[name] = node.shape or ()
+
+    with h5py.File(path, "r") as file:
+        file.visititems(note)
+        if selection.key and selection.key in file:  # links are not visited
+            note(selection.key.strip("/"), file[selection.key])
+        key = choose_array(path, selection.key, shapes)
+        _find_filters(h5py, file[key].id.get_create_plist())
+        dtype = adapt(file[key], str(path)).dtype
+    return Layout(shapes[key], dtype, open=lambda: h5py.File(path, "r")[key])
+
+
+def _find_filters(h5py: Any, properties: Any) -> None:
+    """Zstd, Blosc and LZ4 come from hdf5plugin, which registers them when it is imported."""
+    for number in range(properties.get_nfilters()):
+        code = properties.get_filter(number)[0]
+        if not h5py.h5z.filter_avail(code):
+            with suppress(ImportError):
+                import_module("hdf5plugin")
+        if not h5py.h5z.filter_avail(code):
+            raise ValueError(
+                f"it needs the HDF5 filter {code}; pip install hdf5plugin may bring it"
+            )

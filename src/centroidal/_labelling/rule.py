@@ -1,0 +1,71 @@
+"""The labelling rule, as a query and a row-wise job."""
+
+import math
+from typing import Any, Literal, NamedTuple, TypedDict
+
+import numpy as np
+
+from .._backends.metrics import Metric
+from .._backends.protocol import DIAGNOSTICS, LABELS, Array, Query
+from .._rows.adapters import in_memory
+from .._rows.searching import SearchJob
+from .._runtime.settings import whole_number
+
+OnInvalid = Literal["raise", "ood"]
+INT16, INT32, INT64 = map(np.dtype, (np.int16, np.int32, np.int64))
+
+
+class LabelOptions(TypedDict, total=False):
+    """The options of `Labeller.label` that leave the type of its result alone."""
+
+    on_invalid: OnInvalid
+    out: Any
+    progress: bool
+
+
+class Rule(NamedTuple):
+    """What turns a row's nearest centre and its distance into a label."""
+
+    lambda_open: float
+    codes: Array  # int64: each centre's label, then that of outside rows
+    offset: int
+    dtype: np.dtype[Any]  # of labels
+
+
+def checked_rule(count: int, lambda_open: Any, local_of_old: Any, offset: Any) -> Rule:
+    offset = whole_number(offset, "offset", 0)
+    if (largest := count - 1 + offset) >= 2**63:
+        raise OverflowError(f"the largest label, {largest}, does not fit in int64")
+    codes = np.arange(count + 1, dtype=INT64)
+    if local_of_old is not None:
+        order = in_memory(local_of_old, "local_of_old")
+        numbers = order.shape == (count,) and order.dtype.kind in "iuf"
+        if not (numbers and (np.sort(order) == codes[:-1]).all()):
+            raise ValueError(f"local_of_old must be a permutation of range({count})")
+        codes[:-1] = order
+    if offset:
+        codes[:-1] += offset
+    codes[-1] = -1
+    dtype = INT16 if largest < 2**15 else INT32 if largest < 2**31 else INT64
+    return Rule(_threshold(lambda_open), codes, offset, dtype)
+
+
+def _threshold(lambda_open: Any) -> float:
+    try:
+        threshold = math.nan if isinstance(lambda_open, str) else float(lambda_open)
+    except TypeError:
+        threshold = math.nan
+    if not threshold > 0:
+        raise ValueError(f"lambda_open must be a positive number or inf, not {lambda_open!r}")
+    return threshold
+
+
+def label_job(centers: Array, rule: Rule, diagnostics: bool, on_invalid: OnInvalid) -> SearchJob:
+    if on_invalid not in ("raise", "ood"):
+        raise ValueError(f'on_invalid must be "raise" or "ood", not {on_invalid!r}')
+    kind, k = (DIAGNOSTICS, min(len(centers), 2)) if diagnostics else (LABELS, 1)
+    dtypes = (rule.dtype, np.float64, np.float64) if diagnostics else (rule.dtype,)
+    job = SearchJob(Metric(centers), Query(kind, k, rule.lambda_open, rule.codes), dtypes)
+    job.allow_invalid = on_invalid == "ood"
+    job.invalid_hint = '; on_invalid="ood" labels such rows -1'
+    return job

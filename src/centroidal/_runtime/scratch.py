@@ -1,0 +1,44 @@
+"""Arrays too large for memory, in a file that has no name and so is never left behind."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from .._backends.protocol import Array
+
+
+class ScratchError(OSError):
+    """The temporary folder is at fault, not the input."""
+
+
+@contextmanager
+def _blaming_the_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ScratchError(
+            f"cannot write to the temporary folder {tempfile.gettempdir()} ({error.strerror}); "
+            "set TMPDIR to one with more room"
+        ) from None
+
+
+class ScratchFile:
+    """It grows by plain writes. A full disk fails those, but kills a write through a mapping."""
+
+    def __init__(self) -> None:
+        with _blaming_the_folder():
+            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+
+    def append(self, values: Array) -> None:
+        data = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+        with _blaming_the_folder():
+            while len(data):
+                data = data[self._file.write(data.data) :]
+
+    def finish(self, dtype: Any) -> Array:
+        """All that was appended, as a flat array that is mapped from the file."""
+        with self._file as file:
+            return np.asarray(np.memmap(file, dtype, "r+")) if file.tell() else np.empty(0, dtype)
