@@ -3,8 +3,8 @@
 import numpy as np
 from numba import njit
 
-from centroidal._backends.numba.simd import as_sums, dot_words, full, item_bytes, load, store
 from centroidal._backends.numba.cpu import STEP, TILE
+from centroidal._backends.numba.simd import as_sums, dot_words, full, item_bytes, load, store
 from centroidal._runtime.pool import map_ranges
 
 from .timing import burst

@@ -1,13 +1,16 @@
+import json
 import pickle
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from support import HAS_NUMBA, METHODS, force_method, stand_in_judge
+from support import HAS_NUMBA, METHODS, blobs, force_method, stand_in_judge
 
 import centroidal
+from centroidal._cli.main import main
 
 settings.register_profile(
     "seeded",
@@ -43,3 +46,36 @@ def judge_file(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "atom_hifi", SimpleNamespace(Judge=judge_class))
     (tmp_path / "judge.pkl").write_bytes(pickle.dumps(stand_in_judge()))
     return tmp_path / "judge.pkl"
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch):
+    """A folder to run commands in, with a model and its rows."""
+    rows, centers = blobs(900, 6, 5, dtype=np.float32)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("centroidal._files.row_file.BATCH_ROWS", 256)
+    centroidal.Labeller(centers, 1.0).save("model.npz")
+    np.save("rows.npy", rows)
+
+
+@pytest.fixture
+def run(capsys):
+    def succeed(line, *more):
+        status = main([*line.split(), *more, "--json"])
+        output = capsys.readouterr()
+        assert status == 0, output.err
+        return json.loads(output.out)
+
+    return succeed
+
+
+@pytest.fixture
+def fails(capsys):
+    def error_of(line):
+        before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+        assert main(line.split()) == 1
+        assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+        (message,) = capsys.readouterr().err.splitlines()
+        return message
+
+    return error_of

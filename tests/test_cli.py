@@ -1,4 +1,3 @@
-import json
 import os
 import signal
 import subprocess
@@ -10,12 +9,14 @@ import oracle
 import pytest
 from support import assert_same, blobs, soap
 
-from centroidal import Labeller, PCAPolicy, file_sha256, summarize
+from centroidal import Labeller, PCAPolicy, assign_expectile, file_sha256, summarize
 from centroidal._cli.main import main
 
 h5py, zarr, arrow, parquet, tensors = map(
     pytest.importorskip, ["h5py", "zarr", "pyarrow", "pyarrow.parquet", "safetensors.numpy"]
 )
+
+pytestmark = pytest.mark.usefixtures("workdir")
 
 ROWS, CENTERS = blobs(900, 6, 5, dtype=np.float32)
 EXPECTED = oracle.label(ROWS, CENTERS, 1.0)
@@ -49,37 +50,6 @@ SAVERS = {
         arrow.table({"name": ["a"] * len(rows), **columns(rows)}), path
     ),
 }
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("centroidal._files.row_file.BATCH_ROWS", 256)
-    Labeller(CENTERS, 1.0).save("model.npz")
-    np.save("rows.npy", ROWS)
-
-
-@pytest.fixture
-def run(capsys):
-    def succeed(line, *more):
-        status = main([*line.split(), *more, "--json"])
-        output = capsys.readouterr()
-        assert status == 0, output.err
-        return json.loads(output.out)
-
-    return succeed
-
-
-@pytest.fixture
-def fails(capsys):
-    def error_of(line):
-        before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-        assert main(line.split()) == 1
-        assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-        (message,) = capsys.readouterr().err.splitlines()
-        return message
-
-    return error_of
 
 
 @pytest.mark.parametrize("name", SAVERS)
@@ -234,7 +204,7 @@ def test_a_full_disk_leaves_the_earlier_output(run, fails, output):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a terminal and signals")
-@pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("interrupt", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_an_interrupt_leaves_the_earlier_output(interrupt):
     np.lib.format.open_memmap("long.npy", "w+", np.float32, (2 * 10**9, 6))  # a sparse file
     Path("out.npy").write_text("earlier")
@@ -251,13 +221,13 @@ def test_an_interrupt_leaves_the_earlier_output(interrupt):
         "out.npy",
     ]
     # A background job ignores SIGINT and its children inherit that; a handler is not inherited.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(getattr(signal, interrupt), signal.default_int_handler)
     with subprocess.Popen(command, stderr=terminal) as process:
         os.close(terminal)
         shown = b""
         while b"M/2.00G" not in shown:  # the progress bar
             shown += os.read(screen, 1000)
-        process.send_signal(interrupt)
+        process.send_signal(getattr(signal, interrupt))
     os.close(screen)
     assert process.returncode == 130
     assert (set(os.listdir()), Path("out.npy").read_text()) == (before, "earlier")
@@ -343,3 +313,9 @@ def test_shards_as_pandas_and_arrow_write_them(run):
         assert_same([found.label, list(found.doc)], [EXPECTED[0], list(frame.doc)])
     pandas.DataFrame(columns(ROWS)).assign(id=range(900)).to_parquet("wide.parquet")
     assert run("fit wide.parquet -o fitted --clusters 3 --id-column id")["input_columns"] == 6
+
+
+def test_summarize_refuses_expectile_losses():
+    results = assign_expectile(ROWS, CENTERS, 0 * CENTERS, diagnostics=True)
+    with pytest.raises(ValueError, match="assign_expectile"):
+        summarize(*results)

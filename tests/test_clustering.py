@@ -383,3 +383,44 @@ def test_a_fit_refuses_bad_indices(strategy, cause):
 def test_a_large_offset_does_not_hide_rows_from_reseeding(backend):
     rows = np.column_stack([np.full(1500, 1.7e12), SKEWED[:, 0]])
     assert len(set(kmeans(rows, 3, init=[[1.7e12, 0], [0, 0], [1, 1]]).assignments)) == 3
+
+
+@pytest.mark.parametrize(
+    "make", [BestResponseIndexStrategy, lambda: GlobalIndexStrategy([1, 0, 2, 0])]
+)
+def test_a_strategy_without_a_geometry_takes_the_fits(make):
+    geometry, strategy = GramGeometry(GRAM / 100), make()
+    fit = expectile_clustering(
+        SKEWED, 3, geometry=geometry, index_strategy=strategy, random_state=0
+    )
+    np.testing.assert_allclose(geometry.norm(fit.indices), 0.5)
+    assert isinstance(strategy.geometry, centroidal.EuclideanGeometry)
+
+
+@pytest.mark.parametrize("radius", [0.9, 0.99])
+@pytest.mark.parametrize("tol", [0, 1e-4])
+@pytest.mark.parametrize("strategy", [None, GlobalIndexStrategy([1, -1, 0, 2])])
+def test_repeated_and_zero_rows_take_no_more_passes_than_others(monkeypatch, radius, tol, strategy):
+    passes, real = [], Partitions.each
+    monkeypatch.setattr(Partitions, "each", lambda *a, **k: passes.append(1) or real(*a, **k))
+
+    def count(rows):
+        passes.clear()
+        for seed in range(4):
+            options = {
+                "index_strategy": strategy,
+                "tol": tol,
+                "max_iter": 3000,
+                "random_state": seed,
+            }
+            assert expectile_clustering(rows, 4, radius, init="k-means++", **options).converged
+        return len(passes)
+
+    usual = count(SKEWED)
+    for rows in (
+        np.vstack([SKEWED + 9, np.zeros((500, 4))]),
+        np.tile(SKEWED[:4], (300, 1)),
+        np.tile(np.eye(5, 4) / 3, (300, 1)),
+        np.zeros((500, 4)),
+    ):
+        assert count(rows) < 2 * usual

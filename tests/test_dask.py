@@ -175,3 +175,15 @@ def test_weights_of_unknown_size():
         for X in (UNEVEN[UNEVEN[:, 0] > 0], ROWS[ROWS[:, 0] > 0])
     )
     np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    "rows", [UNEVEN[UNEVEN[:, 0] > 0], da.from_array(ROWS.reshape(30, 100, 6), (7, 60, 6))]
+)
+def test_summaries_match_those_in_memory(monkeypatch, rows):
+    monkeypatch.setattr("centroidal._reports.summarizer.DASK_ROWS", 900)
+    found, expected = (
+        vars(centroidal.summarize(*centroidal.label_rows(X, CENTERS, 4.0, diagnostics=True)))
+        for X in (rows, rows.compute())
+    )
+    np.testing.assert_equal(found, expected)

@@ -2,6 +2,7 @@ import inspect
 import pickle
 
 import numpy as np
+import oracle
 import pytest
 
 pytest.importorskip("sklearn")
@@ -182,3 +183,32 @@ def test_from_faiss(spherical):
     labeller = centroidal.Labeller.from_estimator(model)
     assert labeller.normalize == spherical
     assert_same([labeller.label(ROWS)], [model.assign(ROWS)[1]])
+
+
+@pytest.mark.parametrize("shift", [0, 1e8])
+def test_transform_is_right_to_rounding(shift):
+    rows = ROWS + shift * (np.arange(1000) % 2)[:, None]
+    model = ours.KMeans(6, random_state=0).fit(rows)
+    rows = np.vstack([rows, model.cluster_centers_])
+    expected = np.sqrt(oracle.squared_distances(rows, model.cluster_centers_))
+    np.testing.assert_allclose(model.transform(rows), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("cls", [ours.KMeans, ours.GeometricExpectileClustering])
+def test_weights_by_position(cls):
+    weights = np.arange(1000) % 3
+    model = cls(4, random_state=0).fit(ROWS, sample_weight=weights)
+    assert_same([cls(4, random_state=0).fit_predict(ROWS, None, weights)], [model.labels_])
+    assert_same(
+        [cls(4, random_state=0).fit_transform(ROWS, None, weights)], [model.transform(ROWS)]
+    )
+
+
+@pytest.mark.parametrize("supervised", [False, True])
+def test_open_set_with_few_rows_still_rejects(supervised):
+    truth = centroidal.label_rows(ROWS, CENTERS)
+    model = ours.OpenSetNearestCentroid(None if supervised else 4, random_state=0)
+    with pytest.warns(UserWarning, match="threshold is for coverage 0.98,"):
+        model.fit(ROWS[:53], truth[:53])
+    assert (model.predict(ROWS + 5) == -1).all()
+    assert metrics.adjusted_rand_score(truth, model.predict(ROWS)) > 0.95

@@ -87,6 +87,7 @@ def table():
         )
     products = ", ".join(f"{peaks[bits] / 1e9:,.0f} at {bits} bits" for bits in (32, 16, 8))
     yield (
-        f"\n{means(ratios)}\n\nLimits measured in the same run: memory {peaks['memory'] / 1e9:.0f} GB/s; "
+        f"\n{means(ratios)}\n\nLimits measured in the same run: "
+        f"memory {peaks['memory'] / 1e9:.0f} GB/s; "
         f"billions of multiply-adds a second, {products}."
     )

@@ -4,8 +4,8 @@ from importlib.util import find_spec
 import numpy as np
 
 import centroidal
-from centroidal._clustering.seeding import kmeans_plus_plus
 from centroidal._clustering.coordinates import Coordinates
+from centroidal._clustering.seeding import kmeans_plus_plus
 from centroidal._rows.partitions import Partitions
 
 from .. import datasets, peers

@@ -99,6 +99,19 @@ def test_projection_in_order(backend, dtype):
         assert_same([out], [oracle.product_in_order(rows, matrix)])
 
 
+def test_projected_labels_have_the_definitions_bits(backend):
+    rows, matrix = blobs(3000, 40, 40, dtype=np.float32)[0], blobs(40, 9, 1)[0]
+    projected = oracle.product_in_order(rows, matrix)
+    model, expected = (
+        Labeller(projected[:20], 99.0, embed_op=matrix),
+        oracle.label(projected, projected[:20], 99.0),
+    )
+    for count in (1, 30, 3000):
+        assert_same(
+            model.label(rows[:count], diagnostics=True), [part[:count] for part in expected]
+        )
+
+
 @pytest.mark.parametrize("width", [2, 8, 21, 300])
 def test_normalized_rows(backend, width):
     rows, centers = blobs(3000, width, 10, dtype=np.float32)

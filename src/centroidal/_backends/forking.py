@@ -4,6 +4,9 @@ A child has only the thread that forked. Any lock that another thread held stays
 LLVM's while it compiles, Python's on a module being imported, or OpenBLAS's in a product.
 """
 
+# Their fork handlers take locks that a section may need. Registered first, they run after ours.
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
 import os
 import threading
 from collections.abc import Iterator

@@ -70,7 +70,7 @@ class OpenSetNearestCentroid(BaseEstimator):  # type: ignore[misc]
 
         def centers_without(held: Array) -> Array:
             if groups is None:
-                return kmeans(np.delete(X, held, axis=0), count, random_state=rng).centers
+                return kmeans(np.delete(X, held, axis=0), count, n_init=5, random_state=rng).centers
             return _class_means(X, groups, held, count)
 
         # One row stays for each centre.
