@@ -65,11 +65,11 @@ def test_lazy_results_have_the_in_memory_bits(client, rows):
 
 
 def test_diagnostics_share_one_pass_and_one_prepared_model(monkeypatch):
-    from centroidal._rows.searching import SearchJob, active_backend
+    from centroidal._rows import driver
 
     calls = []  # noting each chunk's search, and sending it the long way
     monkeypatch.setattr(
-        SearchJob, "small_fill", lambda job, _: calls.append(job.searches[active_backend()])
+        driver, "_at_once", lambda job, _: calls.append(job.workers[driver.active_backend()])
     )
     lazy = centroidal.label_rows(da.from_array(ROWS, (500, 6)), CENTERS, diagnostics=True)
     assert not calls

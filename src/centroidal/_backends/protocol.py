@@ -17,6 +17,7 @@ from .sums import ResidualSums, Tallies
 Array = NDArray[Any]
 
 BLOCK_DTYPES = frozenset(map(np.dtype, (np.float64, np.float32, np.float16, np.uint8, np.int8)))
+_LAYOUT = 0x101  # NumPy's flags C_CONTIGUOUS and ALIGNED
 MAX_WIDTH = 65_536  # the 8-bit screen's accumulators hold no more
 MAX_CENTERS = 16_777_216
 
@@ -26,6 +27,11 @@ UNUSED: Array = np.empty(0)  # in place of an optional float64 array
 LABELS = 0  # winners: codes[winner], or codes[-1] if outside or invalid
 DIAGNOSTICS = 1  # as LABELS; values: q_margin; gaps; both NaN if invalid
 NEIGHBOURS = 2  # winners, values: k indices and squared distances a row, ties by lowest index
+
+
+def is_block(array: Array) -> bool:
+    """Whether a back end can take this NumPy array as it is."""
+    return array.ndim == 2 and array.dtype in BLOCK_DTYPES and array.flags.num & _LAYOUT == _LAYOUT
 
 
 class CompileError(RuntimeError):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backends.metrics import Metric
-from .._backends.protocol import Array, winners_query
-from .._backends.sums import Tallies, add_sums, zero_sums
+from .._backends.protocol import Array, Query, winners_query
+from .._backends.sums import MASS, ROWS, WEIGHT, WEIGHT_LOST, Tallies, add_sums, zero_tallies
 from .._rows.mapped import RowMap
 from .._rows.partitions import Partition, Partitions
 from .._runtime.blas import serial_blas
@@ -38,24 +38,24 @@ class Assigner:
         self._partitions, self._maps = partitions, maps
         self._schedule = BoundsSchedule(partitions.count, metric)
         self._last: Step | None = None
-        self.tallies = zero_sums(Tallies, *metric.centers.shape)
+        self.tallies = zero_tallies(*metric.centers.shape)
         self.moved = partitions.count  # rows that changed cluster in the last pass
         self.empty = np.arange(len(metric.centers))  # the clusters that it left without weight
 
     def assign(self, metric: Metric) -> int:
         """Give every row its cluster under this metric. Returns how many changed cluster."""
         last, began = self._last, time.perf_counter()
-        step = Step(metric, first=last is None)
-        if last and self._schedule.possible and not metric.tilted:
+        step, may_bound = Step(metric, last is None), self._schedule.possible and not metric.tilted
+        if last and may_bound:
             drifts = drifts_between(last.metric.centers, metric.centers)
             if self._schedule.decide(drifts, self.moved):
                 step = Step(metric, bounded=True, drifts=drifts if last.bounded else None)
         self.moved = self._take_step(step)
-        if not metric.tilted:
+        if may_bound:
             seconds = time.perf_counter() - began
             self._schedule.record(seconds, kept=step.bounded, used=step.drifts is not None)
         if last and self.moved and self._too_much_has_cancelled():
-            self.tallies = zero_sums(Tallies, *metric.centers.shape)
+            self.tallies = zero_tallies(*metric.centers.shape)
             self._take_step(Step(metric, afresh=True))
         return self.moved
 
@@ -64,19 +64,19 @@ class Assigner:
         for change, count in self._partitions.each(assign_partition, step, maps=self._maps):
             add_sums(self.tallies, change)
             moved += count
-        self.empty = np.flatnonzero(self.tallies.rows == 0)
-        if len(self.empty):
-            for sums in self.tallies:
-                sums[self.empty] = 0  # not the rounding that their rows left
+        (self.empty,) = (self.tallies.scalars[ROWS] == 0).nonzero()
+        if len(self.empty):  # drop the rounding that their rows left
+            self.tallies.vector[self.empty] = self.tallies.scalars[:, self.empty] = 0
         return moved
 
     def _too_much_has_cancelled(self) -> bool:
-        t = self.tallies
-        return bool(((t.weight_lost > STALE * t.weight) | (t.mass_lost > STALE * t.mass)).any())
+        held, lost = self.tallies.scalars[WEIGHT : MASS + 1], self.tallies.scalars[WEIGHT_LOST:]
+        return bool(np.count_nonzero(lost > STALE * held))
 
 
 @dataclass
 class _State:
+    query: Query
     cache: SearchCache = field(default_factory=SearchCache)
     bounds: Bounds | None = None
 
@@ -85,9 +85,12 @@ def assign_partition(partition: Partition, step: Step) -> tuple[Tallies, int]:
     """A pass: reassign rows. Returns the change in the tallies, and how many rows moved."""
     rows, kept, backend = partition.rows, partition.kept, active_backend()
     if step.first:  # new arrays, as an earlier start's result may hold the old ones
-        kept.assignments, kept.state = np.full(rows.count, -1, np.int32), _State()
-    state, query = kept.state, winners_query(len(step.metric.centers))
-    change, moved = zero_sums(Tallies, *step.metric.centers.shape), 0
+        kept.assignments, kept.state = (
+            np.full(rows.count, -1, np.int32),
+            _State(winners_query(len(step.metric.centers))),
+        )
+    state, query = kept.state, kept.state.query
+    change, moved = zero_tallies(*step.metric.centers.shape), 0
 
     def tally(found: tuple[slice, Array, Array]) -> None:
         # Called in row order on one set of sums, so the blocks' sizes leave no mark on the bits.

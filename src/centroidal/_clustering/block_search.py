@@ -8,7 +8,7 @@ import numpy as np
 from .._backends.metrics import Metric
 from .._backends.protocol import NEIGHBOURS, UNUSED, Array, BlockCache, PackedBlock, Query, Results
 from .._rows.rows import Rows
-from .._rows.searching import plan_for
+from .._runtime.pool import for_ranges
 from .._runtime.settings import active_backend
 
 SMALL_PASS_SECONDS = 5e-4  # a shorter pass gains nothing from threads, plans or bounds
@@ -36,7 +36,8 @@ class BlockSearch:
     """One query, planned for all of these rows and put to one block at a time."""
 
     def __init__(self, rows: Rows, metric: Metric, query: Query) -> None:
-        self._query, self._plan = query, plan_for(active_backend().Search(metric), rows, query.k)
+        search, self._query = active_backend().Search(metric), query
+        self._plan = search.plan(rows.count, query.k, rows.sample, for_ranges)
         self.block_size = rows.block_size(self._plan.row_seconds, self._plan.best_rows)
 
     def find(self, block: Array, cache: BlockCache | None = None) -> Found:

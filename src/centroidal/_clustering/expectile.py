@@ -92,12 +92,12 @@ class ExpectileLloyd(Lloyd):
 
         Gradient steps would close in on it for ever, as its loss has no scale of its own.
         """
-        # Equal residuals t have the mean pull (1 + <u, t> / 2|t|) t and the length |t|.
-        residuals = pulls / (1 + sums.tilts / (2 * sums.squares))[:, None]
+        # Equal residuals t have one length, and the mean pull (1 + <u, t> / 2|t|) t.
         squares = sums.squares / sums.weight
-        points = np.abs(np.square(residuals).sum(axis=1) - squares) <= 1e-9 * squares
-        points &= np.square(sums.lengths / sums.weight) >= (1 - 1e-9) * squares
-        if points.any():
+        points = np.square(sums.lengths / sums.weight) >= (1 - 1e-9) * squares
+        if np.count_nonzero(points):
+            residuals = pulls / (1 + sums.tilts / (2 * sums.squares))[:, None]
+            points &= np.abs(np.square(residuals).sum(axis=1) - squares) <= 1e-9 * squares
             old = self.clusters.centers[points]
             new = old + self.coordinates.from_euclidean(residuals[points])
             centers[points] = np.where(np.abs(new) <= 1e-9 * np.abs(old), 0, new)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._backends.metrics import Metric
 from .._backends.protocol import NEIGHBOURS, Array, Query
-from .._backends.sums import ResidualSums, over_clusters
+from .._backends.sums import WEIGHT, ResidualSums, over_clusters
 from .._rows.mapped import UnitLength, apply_maps
 from .._rows.partitions import Partition, Partitions
 from .._runtime.blas import serial_blas
@@ -63,7 +63,7 @@ class Lloyd:
 
     def means(self) -> Array:
         tallies, spherical = self.assigner.tallies, self.coordinates.spherical
-        means = self.coordinates.from_euclidean(tallies.vector / tallies.weight[:, None])
+        means = self.coordinates.from_euclidean(tallies.vector / tallies.scalars[WEIGHT, :, None])
         if spherical:
             means = apply_maps(means, [UnitLength()])
         if len(self.assigner.empty) or spherical:  # NaN: no rows, or no direction
@@ -85,7 +85,7 @@ class Lloyd:
     def variance(self) -> float:
         """Of the rows, averaged over columns: the unit of `tol`."""
         tallies, maps = self.assigner.tallies, self.coordinates.maps
-        mean = over_clusters(tallies.vector)[None] / over_clusters(tallies.weight)
+        mean = over_clusters(tallies.vector)[None] / over_clusters(tallies.scalars[WEIGHT])
         sums = residual_sums(self.partitions, maps, Metric(mean), together=True)
         return float(sums.squares[0] / sums.weight[0] / mean.size)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backends.metrics import Metric
 from .._backends.protocol import Array
-from .._backends.sums import ResidualSums, zero_sums
+from .._backends.sums import ResidualSums, zero_residual_sums
 from .._rows.mapped import RowMap
 from .._rows.partitions import Partition, Partitions, sum_blocks
 from .._runtime.settings import active_backend
@@ -32,7 +32,7 @@ def _sum_partition(partition: Partition, metric: Metric, together: bool) -> Resi
                 raise error
             raise error.but(cause=f"has an assignment that is neither -1 nor in range({count})")
 
-    zeros = partial(zero_sums, ResidualSums, count, width)
+    zeros = partial(zero_residual_sums, count, width)
     return sum_blocks(rows, run_length(width, count), zeros, add)
 
 
@@ -41,7 +41,7 @@ def residual_sums(
 ) -> ResidualSums:
     """Over all rows, by the assignments that the partitions hold or `together` as one cluster."""
     results = partitions.each(_sum_partition, metric, together, maps=maps, read_only=True)
-    total = results[0] if results else zero_sums(ResidualSums, *metric.centers.shape)
+    total = results[0] if results else zero_residual_sums(*metric.centers.shape)
     for result in results[1:]:
         total = ResidualSums(*map(np.add, total, result))
     check_sums(np.concatenate(total, axis=None))

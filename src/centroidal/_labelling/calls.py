@@ -11,8 +11,8 @@ from .._backends.protocol import Array, winners_query
 from .._rows.adapters import in_memory
 from .._rows.checks import checked_centers
 from .._rows.columns import check_columns, column_names, notes_of_centers
-from .._rows.driver import run_job
-from .._rows.searching import SearchJob, neighbours_job
+from .._rows.driver import RowJob, run_job
+from .._rows.searching import neighbours_job, search_job
 from .._rows.sources import block_dtype
 from .._rows.types import Diagnosed, Floats, Labels, RowsLike
 from .._runtime.public import public_call
@@ -121,7 +121,7 @@ def label_rows(
     return tuple(results) if diagnostics else results[0]
 
 
-def _matching(job: SearchJob, centers: Any) -> SearchJob:
+def _matching(job: RowJob, centers: Any) -> RowJob:
     """A frame of rows must have the columns of a frame of centres."""
     if type(centers) is not np.ndarray:
         job.columns = notes_of_centers(centers)
@@ -132,7 +132,7 @@ def _matching(job: SearchJob, centers: Any) -> SearchJob:
 def nearest_index(rows: Any, centers: Any, dtype: Any) -> Array:
     """Each row's nearest centre, as int32 or int64."""
     matrix = checked_centers(centers)
-    job = SearchJob(Metric(matrix), winners_query(len(matrix)), (dtype,))
+    job = search_job(Metric(matrix), winners_query(len(matrix)), (dtype,))
     winners: Array = run_job(_matching(job, centers), rows)[0]
     return winners
 

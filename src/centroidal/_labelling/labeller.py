@@ -16,9 +16,9 @@ from .._clustering.fitting import Options
 from .._pca.operator import PCAOperator, PCAPolicy
 from .._rows.checks import checked_centers, finite_matrix
 from .._rows.columns import column_notes, notes_of_centers
-from .._rows.driver import run_job
+from .._rows.driver import RowJob, run_job
 from .._rows.mapped import LinearMap, UnitLength
-from .._rows.searching import SearchJob, neighbours_job
+from .._rows.searching import neighbours_job
 from .._rows.types import Diagnosed, Floats, Labels, RandomSeed, RowsLike
 from .._runtime.atomic import StrPath
 from .._runtime.public import public_call
@@ -29,6 +29,8 @@ from .identities import array_sha256, check_sha256
 from .judges import judge_rule, stored_operator
 from .rule import OnInvalid, checked_rule, label_job
 from .training import Training, train
+
+_run_job = public_call(run_job)  # cheaper than wrapping methods that take keywords
 
 
 def _operator(embed_op: Any, width: int) -> Array:
@@ -95,8 +97,8 @@ class Labeller:
         if isinstance(embed_op, PCAOperator):
             columns = column_notes(embed_op.columns)
         self._notes = model_file.encoded_notes(columns | dict(notes or {}))
-        self._searches = neighbours_job(Metric(self._centers), 1).searches  # shared by its jobs
-        self._jobs: dict[tuple[bool, bool, OnInvalid], SearchJob] = {}
+        self._searches = neighbours_job(Metric(self._centers), 1).workers  # shared by its jobs
+        self._jobs: dict[tuple[bool, bool, OnInvalid], RowJob] = {}
 
     # ---- other ways to make one
 
@@ -376,7 +378,8 @@ class Labeller:
         TypeError
             If the rows are not dense real numbers.
         """
-        results = run_job(self._label_job(False, diagnostics, on_invalid), rows, out, progress)
+        key = (False, diagnostics, on_invalid)
+        results = _run_job(self._jobs.get(key) or self._add_job(*key), rows, out, progress)
         return tuple(results) if diagnostics else results[0]
 
     @overload
@@ -422,19 +425,17 @@ class Labeller:
 
         `diagnostics`, `on_invalid`, `out`, `progress`, the results and the errors are the same.
         """
-        results = run_job(self._label_job(True, diagnostics, on_invalid), z, out, progress)
+        key = (True, diagnostics, on_invalid)
+        results = _run_job(self._jobs.get(key) or self._add_job(*key), z, out, progress)
         return tuple(results) if diagnostics else results[0]
 
-    def _label_job(self, embedded: bool, diagnostics: bool, on_invalid: OnInvalid) -> SearchJob:
-        key = (embedded, diagnostics, on_invalid)
-        if (job := self._jobs.get(key)) is None:
-            job = label_job(self._centers, self._rule, diagnostics, on_invalid)
-            job = self._jobs[key] = self._fitted(job, embedded)
-        return job
+    def _add_job(self, embedded: bool, diagnostics: bool, on_invalid: OnInvalid) -> RowJob:
+        job = self._fitted(label_job(self._centers, self._rule, diagnostics, on_invalid), embedded)
+        return self._jobs.setdefault((embedded, diagnostics, on_invalid), job)
 
-    def _fitted(self, job: SearchJob, embedded: bool) -> SearchJob:
+    def _fitted(self, job: RowJob, embedded: bool) -> RowJob:
         """Make a job on the centres take this model's rows, raw or `embedded`."""
-        job.searches, job.maps = self._searches, [UnitLength()] * self._normalize
+        job.workers, job.maps = self._searches, [UnitLength()] * self._normalize
         if self._projection and embedded:
             job.width_hints = {len(self._projection.matrix): "; for raw descriptors use label"}
             return job

@@ -8,7 +8,8 @@ import numpy as np
 from .._backends.metrics import Metric
 from .._backends.protocol import DIAGNOSTICS, LABELS, Array, Query
 from .._rows.adapters import in_memory
-from .._rows.searching import SearchJob
+from .._rows.driver import RowJob
+from .._rows.searching import search_job
 from .._runtime.settings import whole_number
 
 OnInvalid = Literal["raise", "ood"]
@@ -60,12 +61,12 @@ def _threshold(lambda_open: Any) -> float:
     return threshold
 
 
-def label_job(centers: Array, rule: Rule, diagnostics: bool, on_invalid: OnInvalid) -> SearchJob:
+def label_job(centers: Array, rule: Rule, diagnostics: bool, on_invalid: OnInvalid) -> RowJob:
     if on_invalid not in ("raise", "ood"):
         raise ValueError(f'on_invalid must be "raise" or "ood", not {on_invalid!r}')
     kind, k = (DIAGNOSTICS, min(len(centers), 2)) if diagnostics else (LABELS, 1)
     dtypes = (rule.dtype, np.float64, np.float64) if diagnostics else (rule.dtype,)
-    job = SearchJob(Metric(centers), Query(kind, k, rule.lambda_open, rule.codes), dtypes)
+    job = search_job(Metric(centers), Query(kind, k, rule.lambda_open, rule.codes), dtypes)
     job.allow_invalid = on_invalid == "ood"
     job.invalid_hint = '; on_invalid="ood" labels such rows -1'
     return job

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._backends.forking import no_fork
-from .._backends.protocol import Array
+from .._backends.protocol import Array, is_block
 from .._rows.dask_partitions import partitions_of
 from .._rows.partitions import Partition, Partitions
-from .._rows.rows import is_block
 from .._runtime.blas import serial_blas
 from .._runtime.pool import for_ranges, map_ranges
 from .._runtime.settings import active_threads, config, whole_number
@@ -31,7 +30,12 @@ def covariance_of(rows: Any, partitions: Partitions, block_rows: int | None) -> 
     """The covariance, and how many rows went into it. It is exactly zero for constant rows."""
     if partitions.width > MAX_PCA_WIDTH:
         raise ValueError(f"PCA takes at most {MAX_PCA_WIDTH:,} columns, not {partitions.width:,}")
-    in_memory = is_block(partitions.source) and rows is not None and not isinstance(rows, np.memmap)
+    in_memory = (
+        isinstance(partitions.source, np.ndarray)
+        and is_block(partitions.source)
+        and rows is not None
+        and not isinstance(rows, np.memmap)
+    )
     if block_rows is not None:
         block_rows = whole_number(block_rows, "block_rows", 1)
     elif in_memory and partitions.source.dtype == np.float64:

@@ -1,7 +1,7 @@
 """Policies, the operators that they give, and projection."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -9,14 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from .._backends.forking import no_fork
-from .._backends.protocol import Array
+from .._backends.protocol import LABELS, Array, Backend, Query, Results
 from .._rows.columns import column_notes
-from .._rows.driver import BlockPlan, Fill, RowJob, run_job
+from .._rows.driver import RowJob, run_job
 from .._rows.mapped import LinearMap
 from .._rows.partitions import Partitions
-from .._rows.rows import Rows
 from .._rows.types import Floats, RowsLike
 from .._runtime.pool import PARALLEL_SECONDS
+from .._runtime.prepared import PerBackend
 from .._runtime.public import public_call
 from .._runtime.settings import whole_number
 from .broken_stick import broken_stick_dim
@@ -114,23 +114,21 @@ def _is_one_row(rows: Any) -> bool:
     return isinstance(rows, list | tuple) and np.ndim(rows[:1]) == 1
 
 
-class _ProjectionJob(RowJob):
-    dtypes = (np.float64,)
-    width_hint = " by the operator"
+class _Projector:
+    """A row-wise job's worker that projects. It is its own plan."""
 
-    def __init__(self, matrix: Array, columns: Mapping[str, Any]) -> None:
-        self._map, self.columns = LinearMap(matrix), columns
-        self.width, self.each = len(matrix), matrix.shape[1:]
-        self._row_seconds = self._map.row_seconds(self.width)
+    best_rows = 1
 
-    def small_fill(self, count: int) -> Fill | None:
-        return self._fill if count * self._row_seconds < PARALLEL_SECONDS else None
+    def __init__(self, backend: Backend, matrix: Array) -> None:
+        self._projection = backend.Projection(matrix)
+        self.row_seconds = LinearMap(matrix).row_seconds(len(matrix))
+        self.small_rows = int(PARALLEL_SECONDS / self.row_seconds)
 
-    def plan(self, rows: Rows) -> BlockPlan:
-        return BlockPlan(self._fill, self._row_seconds)
+    def plan(self, *_: object) -> "_Projector":
+        return self
 
-    def _fill(self, block: Array, results: Sequence[Array]) -> int:
-        self._map.apply(block, results[0])
+    def find(self, block: Array, query: Query, results: Results) -> int:
+        self._projection.apply(block, results[0])
         return -1
 
 
@@ -167,9 +165,17 @@ class PCAOperator:
         return self.policy.identity
 
     @cached_property
-    def _job(self) -> _ProjectionJob:
-        return _ProjectionJob(self.embed_op, column_notes(self.columns))
+    def _job(self) -> RowJob:
+        workers, (width, dim) = PerBackend(_Projector, self.embed_op), self.embed_op.shape
+        job = RowJob(workers, Query(LABELS, 1), width, (np.float64,))
+        job.each, job.columns, job.width_hint = (
+            (dim,),
+            column_notes(self.columns),
+            " by the operator",
+        )
+        return job
 
+    @public_call
     def project(self, rows: RowsLike) -> Floats:
         """`rows @ embed_op`, uncentred, with the same bits on any back end, CPU and threads.
 

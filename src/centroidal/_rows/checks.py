@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.protocol import MAX_CENTERS, MAX_WIDTH, Array
+from .._backends.protocol import MAX_CENTERS, MAX_WIDTH, Array, is_block
 from .adapters import in_memory
-from .rows import Rows, check_finite, is_block
+from .rows import Rows, check_finite
 from .sources import block_dtype
 
 
@@ -29,7 +29,7 @@ def real_array(values: Any, name: str) -> Array:
 def finite_matrix(data: Any, name: str, shape: str, *, copy: bool = False) -> Array:
     """A 2-D argument in memory, as float32 if that holds it exactly and float64 otherwise."""
     matrix: Array = data
-    if not is_block(data) or data.itemsize < 4 or copy:
+    if type(data) is not np.ndarray or not is_block(data) or data.itemsize < 4 or copy:
         matrix = in_memory(data, name)
         dtype = np.promote_types(block_dtype(matrix.dtype, name), np.float32)
         if matrix.ndim != 2:

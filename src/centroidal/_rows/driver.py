@@ -1,45 +1,38 @@
 """The one driver of row-wise calls: at once if small, else in blocks, or lazily on Dask."""
 
 import copy
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._backends.protocol import Array
+from .._backends.protocol import UNUSED, Array, Query, Results, is_block
 from .._runtime.blas import serial_blas
-from .._runtime.pool import map_ranges
+from .._runtime.pool import for_ranges, map_ranges
+from .._runtime.prepared import PerBackend
 from .._runtime.progress import progress_bar
-from .._runtime.public import public_call
+from .._runtime.settings import active_backend
 from .checks import check_width
 from .columns import check_columns, column_names
 from .dask import is_dask, map_chunks, whole_rows
 from .mapped import RowMap, apply_maps, mapped
 from .outputs import outputs_for
-from .rows import Rows, is_block
+from .rows import Rows
 
 SMALL_VALUES = 2**17  # that a small call may convert or map at once
 STORED_RESULT_ROWS = 2**17  # per write to a store, where each write has a price of its own
 
-# Writes a block's results into the arrays, and returns its first invalid row or -1.
-Fill = Callable[[Array, Sequence[Array]], int]
 
+class RowJob:
+    """A call that gives each row results of its own. It is picklable.
 
-class BlockPlan(NamedTuple):
-    fill: Fill
-    row_seconds: float
-    best_rows: int = 1
+    Its worker on a back end is a `Search`, or has the same `small_rows`, `find` and `plan`.
+    The results are the leading fields of `Results`, one for each of `dtypes`.
+    """
 
-
-class RowJob(ABC):
-    """A call that gives each row results of its own. It must be picklable."""
-
-    width: int  # of the rows that it takes
-    dtypes: tuple[Any, ...]  # one for each result
     each: tuple[int, ...] = ()  # the shape of one row's share of a result
-    maps: Sequence[RowMap] = ()  # that rows pass through before `fill`
+    maps: Sequence[RowMap] = ()  # that rows pass through first
     columns: Mapping[str, Any] = {}  # the `column_notes` that a frame must match
     reads: tuple[Array, ...] = ()  # the caller's arrays that it has not copied
     allow_invalid = False
@@ -47,21 +40,24 @@ class RowJob(ABC):
     width_hint = " from the centres"  # and that for another width,
     width_hints: Mapping[int, str] = {}  # unless it is one of these
 
+    def __init__(
+        self, workers: PerBackend[Any], query: Query, width: int, dtypes: tuple[Any, ...]
+    ) -> None:
+        self.workers, self.query, self.dtypes = workers, query, dtypes
+        self.width = width  # of the rows that it takes
+
     def check_width(self, found: int) -> None:
         check_width("rows", found, self.width, self.width_hints.get(found, self.width_hint))
 
-    @abstractmethod
-    def small_fill(self, count: int) -> Fill | None:
-        """How to do so many rows at once, if they are too few for a plan and threads."""
 
-    @abstractmethod
-    def plan(self, rows: Rows) -> BlockPlan: ...
-
-
-@public_call
 def run_job(job: RowJob, data: Any, out: Any = None, progress: bool = False) -> list[Any]:
     """One array for each of the job's results, shaped `(..., *job.each)` for `(..., d)` data."""
-    if out is None and not progress and (results := _at_once(job, data)):
+    if (
+        type(data) is np.ndarray
+        and out is None
+        and not progress
+        and (results := _at_once(job, data))
+    ):
         return results
     if not is_dask(data):
         return _in_blocks(job, data, out, progress)
@@ -75,19 +71,24 @@ def run_job(job: RowJob, data: Any, out: Any = None, progress: bool = False) -> 
     return map_chunks(partial(run_job, copy.deepcopy(job)), data, job.dtypes, job.each)
 
 
-def _at_once(job: RowJob, data: Any) -> list[Array] | None:
+def _at_once(job: RowJob, data: Array) -> list[Array] | None:
     """None unless the call is small and all is well: the long way has the error messages."""
-    if type(data) is not np.ndarray or data.ndim != 2 or data.shape[1] != job.width:
+    worker, shape = job.workers[active_backend()], data.shape
+    if len(shape) != 2 or shape[0] > worker.small_rows or shape[1] != job.width:
         return None
-    if not (fill := job.small_fill(count := len(data))):
-        return None
-    if job.maps or not is_block(data):
+    if not is_block(data):
         if data.size > SMALL_VALUES or data.dtype.kind not in "biuf" or data.itemsize > 8:
             return None
-        data = apply_maps(data if is_block(data) else data.astype(np.float64, order="C"), job.maps)
-    shape = (count, *job.each)
-    results = [np.empty(shape, dtype) for dtype in job.dtypes]
-    return results if fill(data, results) < 0 else None
+        data = data.astype(np.float64, order="C")
+    if job.maps:
+        if data.size > SMALL_VALUES:
+            return None
+        data = apply_maps(data, job.maps)
+    results, shape = [], (shape[0],) + job.each  # noqa: RUF005
+    for dtype in job.dtypes:
+        results.append(np.empty(shape, dtype))
+    record = tuple.__new__(Results, (*results, UNUSED, UNUSED)[:3])  # faster than Results(...)
+    return results if worker.find(data, job.query, record) < 0 else None
 
 
 def _in_blocks(job: RowJob, data: Any, out: Any, progress: bool) -> list[Any]:
@@ -98,11 +99,11 @@ def _in_blocks(job: RowJob, data: Any, out: Any, progress: bool) -> list[Any]:
     if not rows.count:
         return [output.array for output in outputs]
     rows = mapped(rows, job.maps)
-    plan = job.plan(rows)
+    plan = job.workers[active_backend()].plan(rows.count, job.query.k, rows.sample, for_ranges)
 
     def do_block(start: int, stop: int) -> int:
         places = [output.open(start, stop) for output in outputs]
-        invalid = plan.fill(rows.block(start, stop), places)
+        invalid = plan.find(rows.block(start, stop), job.query, Results(*places))
         if invalid >= 0 and not job.allow_invalid:
             raise rows.invalid(start + invalid).but(hint=job.invalid_hint)
         for output, place in zip(outputs, places, strict=True):

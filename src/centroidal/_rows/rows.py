@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.protocol import BLOCK_DTYPES, MAX_WIDTH, Array
+from .._backends.protocol import MAX_WIDTH, Array, is_block
 from .._runtime.pool import map_ranges, range_size
 from .._runtime.settings import active_threads
 from .adapters import adapt
@@ -16,17 +16,6 @@ from .sources import RangeSource, block_dtype, checked_piece, read_range, stored
 COPY_BYTES = 2**24  # of converted blocks, over all threads
 COPY_SECONDS = 2e-10  # for each byte read or written
 STORED_CHUNK_BYTES = 2**27  # a larger chunk of a stored array is read in parts
-
-
-def is_block(data: Any) -> bool:
-    """Whether a back end can take `data` as it is."""
-    return (
-        type(data) is np.ndarray
-        and data.ndim == 2
-        and data.dtype in BLOCK_DTYPES
-        and (flags := data.flags).c_contiguous
-        and flags.aligned
-    )
 
 
 def to_block(array: Array, name: str) -> Array:
@@ -53,7 +42,7 @@ class Rows:
         if isinstance(source, np.ndarray) and source.flags.c_contiguous:
             source = source.reshape(self.count, self.width)
         self.source, self._source_shape = source, tuple(source.shape)
-        self.in_place = is_block(source)
+        self.in_place = isinstance(source, np.ndarray) and is_block(source)
 
     def block(self, start: int, stop: int) -> Array:
         """Rows `start:stop`, which must exist. Its dtype is the one that the source really gave."""

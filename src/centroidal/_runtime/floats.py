@@ -5,13 +5,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_LEAST_NORMAL = sys.float_info.min
+LEAST_NORMAL = sys.float_info.min
 _ENVIRONMENT_BYTES = 256  # more than any platform's fenv_t
 
 
 def flushes_subnormals() -> bool:
     """Whether this thread does, as after `torch.set_flush_denormal(True)`."""
-    return _LEAST_NORMAL * 0.5 * 2 != _LEAST_NORMAL
+    return LEAST_NORMAL * 0.5 * 2 != LEAST_NORMAL
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from .._backends.protocol import CompileError
-from .floats import flushes_subnormals, ieee_arithmetic
+from .floats import LEAST_NORMAL, ieee_arithmetic
 from .settings import give_up_numba
 
 Arguments = ParamSpec("Arguments")
@@ -17,7 +17,7 @@ def public_call(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
-        if flushes_subnormals():
+        if LEAST_NORMAL * 0.5 * 2 != LEAST_NORMAL:  # `flushes_subnormals`, without its frame
             with ieee_arithmetic():
                 return call(*args, **options)
         try:

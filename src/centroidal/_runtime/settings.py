@@ -49,7 +49,8 @@ def _default_backend() -> str:
 
 
 @functools.cache
-def _load(name: str) -> Backend:
+def _load(choice: str | None) -> Backend:
+    name = choice or _default_backend()
     if name != "auto":
         return _backends.load(name)
     try:
@@ -87,7 +88,7 @@ def _default_threads() -> int:
 
 
 def active_backend() -> Backend:
-    return _load(_backend.get() or _default_backend())
+    return _load(_backend.get())
 
 
 def chosen_backend() -> str | None:

@@ -8,33 +8,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..protocol import BLOCK_DTYPES, DIAGNOSTICS, LABELS, NEIGHBOURS, Array, Query, Results
+from ..protocol import DIAGNOSTICS, LABELS, Array, Query, Results, is_block
 
 Expected = tuple[Array, Any, int]  # an array, with the scalar type and size that it must have
 
-BYTES = np.dtype(np.uint8)
-WINNER_DTYPES = frozenset(map(np.dtype, (np.int16, np.int32, np.int64)))
+FLOAT = np.dtype(np.float64)
+NO_INT16, NO_INT32, NO_INT64 = (np.empty(0, dtype) for dtype in (np.int16, np.int32, np.int64))
+WINNER_DTYPES = {array.itemsize: array.dtype for array in (NO_INT16, NO_INT32, NO_INT64)}
 
 
 class RawResults(NamedTuple):
-    """`Results` with the winners as bytes, so that one kernel serves every integer dtype."""
+    """`Results` with a place for each dtype of winners, so that one kernel serves them all."""
 
-    winners: Array
-    winner_bytes: int
+    int16: Array
+    int32: Array
+    int64: Array
     values: Array
     gaps: Array
 
 
 def admit(block: Array, width: int, *arrays: Expected) -> None:
     """Raise unless the block has this width, and it and the other arrays are as kernels assume."""
-    flags = block.flags
-    if not (
-        block.dtype in BLOCK_DTYPES
-        and block.ndim == 2
-        and block.shape[1] == width
-        and flags.c_contiguous
-        and flags.aligned
-    ):
+    if not is_block(block) or block.shape[1] != width:
         raise _refusal(block, f"a contiguous block of {width} columns")
     for array, dtype, size in arrays:
         if array.size != size or array.dtype != dtype or not array.flags.c_contiguous:
@@ -43,25 +38,29 @@ def admit(block: Array, width: int, *arrays: Expected) -> None:
 
 def optional(array: Array, size: int) -> Expected:
     """A float64 array that may be `UNUSED`."""
-    return array, np.float64, size if len(array) else 0
+    return array, FLOAT, size if len(array) else 0
 
 
 def admit_search(block: Array, width: int, query: Query, results: Results) -> RawResults:
     """`admit` for a search. Returns the results in the form that kernels write to."""
-    (winners, values, gaps), kind = results, query.kind
-    size = len(block) * query.k if kind == NEIGHBOURS else len(block)
-    expected: list[Expected] = [
-        (winners, winners.dtype if winners.dtype in WINNER_DTYPES else np.int64, size)
-    ]
-    if kind != LABELS:
-        expected.append((values, np.float64, size))
-    if kind == DIAGNOSTICS:
-        expected.append((gaps, np.float64, size))
-    admit(block, width, *expected)
-    if kind == NEIGHBOURS:
+    winners, values, gaps = results
+    size, itemsize = len(block), winners.itemsize
+    dtype = WINNER_DTYPES.get(itemsize)
+    if query.kind == LABELS:
+        admit(block, width, (winners, dtype, size))
+    elif query.kind == DIAGNOSTICS:
+        admit(block, width, (winners, dtype, size), (values, FLOAT, size), (gaps, FLOAT, size))
+    else:
+        admit(block, width, (winners, dtype, size * query.k), (values, FLOAT, size * query.k))
         winners, values = winners.ravel(), values.ravel()
-    # tuple.__new__ saves the Python frame that a one-row call would notice.
-    return tuple.__new__(RawResults, (winners.view(BYTES), winners.itemsize, values, gaps))
+    fields = (
+        winners if itemsize == 2 else NO_INT16,
+        winners if itemsize == 4 else NO_INT32,
+        winners if itemsize == 8 else NO_INT64,
+        values,
+        gaps,
+    )
+    return tuple.__new__(RawResults, fields)  # faster than RawResults(...)
 
 
 def _refusal(array: Array, wanted: str) -> ValueError:

@@ -18,10 +18,10 @@ from .planning.methods import Methods
 SMALL_SECONDS = 1.5e-4  # less work than this repays neither a plan nor a second thread
 
 
-class Search:
+class Search(Methods):
     def __init__(self, metric: Metric) -> None:
-        self._metric, self._methods = metric, Methods(metric)
-        self._count, self._width = count, width = metric.centers.shape
+        Methods.__init__(self, metric)
+        count, width = metric.centers.shape
         self._rows_seen = 0
         rows = int(SMALL_SECONDS / cost_model.search_seconds(count, width))
         self.small_rows = rows if rows >= TILE else 0
@@ -30,23 +30,23 @@ class Search:
         rows, method = len(block), SCAN
         self._rows_seen += rows
         if rows > 2:  # a tile of the screen costs as much as scanning a few rows
-            screen, repaid = cost_model.unplanned(self._count, self._width, self._metric.tilted)
+            screen, repaid = cost_model.unplanned(self._count, self._width, self.metric.tilted)
             method = screen if self._rows_seen > repaid else SCAN
-        invalid = self._methods.run(method, block, query, results)[1]
+        invalid = self.run(method, block, query, results)[1]
         return invalid if invalid < rows else -1
 
     def plan(self, count: int, k: int, sample: Callable[[], Array], threads: ForRanges) -> Plan:
         self._rows_seen += count
-        load = Workload(count, self._count, self._width, k, self._metric.tilted)
-        return Plan(self._methods, self.ladder(load, sample), load, threads)
+        load = Workload(count, self._count, self._width, k, self.metric.tilted)
+        return Plan(self, self.ladder(load, sample), load, threads)
 
     def reduce_costs(self, block: Array, costs: Array, weights: Array, gains: Array) -> None:
-        centers, rows, (count, width) = self._metric.centers, len(block), (self._count, self._width)
+        centers, rows, (count, width) = self.metric.centers, len(block), (self._count, self._width)
         admit(
             block, width, (costs, np.float64, rows), optional(weights, rows), optional(gains, count)
         )
         method = cost_model.unplanned(count, width, False)[0]
-        panel, scratch = self._methods.prepare(method), WORKSPACE.scratch(width)
+        panel, scratch = self.prepare(method), WORKSPACE.scratch(width)
         kernel = reduce_costs[block.dtype, centers.dtype, method.bits]
         kernel(block, centers, panel, costs, weights, gains, scratch)
 
@@ -54,7 +54,7 @@ class Search:
         """The method expected to be fastest, then those to back off to."""
         # Many small calls earn a preparation as one large call does.
         calls = 1 << (max(self._rows_seen // load.rows, 1).bit_length() - 1)
-        prepared = frozenset(self._methods.prepared.copy())  # other threads may be adding to it
+        prepared = frozenset(self.prepared.copy())  # other threads may be adding to it
         ranked = cost_model.ranked(load, prepared, calls)
         if ranked[0].pruned and ranked[0] not in prepared and not self._prunable(sample()):
             ranked = tuple(method for method in ranked if not method.pruned)
@@ -67,8 +67,8 @@ class Search:
     def _prunable(self, rows: Array) -> bool:
         """Whether rows lie far closer to a centre than centres to each other, as pruning needs."""
         nearest = Results(np.empty(len(rows), np.int64), np.empty(len(rows)))
-        self._methods.run(SCAN, rows, Query(NEIGHBOURS, 1), nearest)
-        some = self._metric.centers[:: max(self._count // 32, 1)].astype(np.float64)
+        self.run(SCAN, rows, Query(NEIGHBOURS, 1), nearest)
+        some = self.metric.centers[:: max(self._count // 32, 1)].astype(np.float64)
         with np.errstate(all="ignore"):
             apart = np.sort(((some - np.roll(some, len(some) // 2 - 1, axis=0)) ** 2).sum(axis=1))
         return bool(np.sort(nearest.values)[len(rows) // 2] < 0.1 * apart[len(apart) // 2])

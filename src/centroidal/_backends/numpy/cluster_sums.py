@@ -4,7 +4,7 @@ import numpy as np
 
 from ..metrics import Metric
 from ..protocol import Array
-from ..sums import ResidualSums, Tallies
+from ..sums import MASS, MASS_LOST, ROWS, WEIGHT, WEIGHT_LOST, ResidualSums, Tallies
 from .project import VALUES
 
 
@@ -27,11 +27,11 @@ def tally(block: Array, old: Array, new: Array, weights: Array, tallies: Tallies
         weight = weights[moved[which]] if len(weights) else np.ones(len(which))
         mass = weight * np.abs(rows, dtype=np.float64).max(axis=1)
         _add_vectors(tallies.vector, clusters, (sign * weight)[:, None] * rows)
-        np.add.at(tallies.rows, clusters, sign)
-        np.add.at(tallies.weight, clusters, sign * weight)
-        np.add.at(tallies.mass, clusters, sign * mass)
-        np.add.at(tallies.weight_lost, clusters[sign < 0], weight[sign < 0])
-        np.add.at(tallies.mass_lost, clusters[sign < 0], mass[sign < 0])
+        np.add.at(tallies.scalars[ROWS], clusters, sign)
+        np.add.at(tallies.scalars[WEIGHT], clusters, sign * weight)
+        np.add.at(tallies.scalars[MASS], clusters, sign * mass)
+        np.add.at(tallies.scalars[WEIGHT_LOST], clusters[sign < 0], weight[sign < 0])
+        np.add.at(tallies.scalars[MASS_LOST], clusters[sign < 0], mass[sign < 0])
     return len(movers)
 
 

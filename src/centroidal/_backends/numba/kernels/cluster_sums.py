@@ -6,7 +6,18 @@ import numpy as np
 
 from ...metrics import Metric
 from ...protocol import Array
-from ...sums import ResidualSums, Tallies
+from ...sums import (
+    LENGTHS,
+    MASS,
+    MASS_LOST,
+    ROWS,
+    SQUARES,
+    TILTS,
+    WEIGHT,
+    WEIGHT_LOST,
+    ResidualSums,
+    Tallies,
+)
 from ..cpu import TILE
 from ..gate import admit, optional
 from ..jit import Kernel, helper
@@ -28,8 +39,7 @@ from ..simd import (
 from .exact import from_lane, pair_up, residual_products
 from .workspace import SLOTS, WORKSPACE
 
-# Lines of `work.values`: each row's terms of the `ResidualSums`.
-FACTOR, WEIGHT, LENGTHS, SQUARES, TILTS = range(5)
+FACTOR = TILTS + 1  # a line of `work.values`; those before it mirror `ResidualSums.scalars`
 
 
 @helper
@@ -68,8 +78,8 @@ def _add_row(
 
 
 @helper
-def _add(sums: Array, cluster: int, value: float) -> None:
-    store(sums, cluster, load(sums, cluster, 1) + value)
+def _add(scalars: Array, at: tuple[int, int], value: float) -> None:
+    store(scalars, at, load(scalars, at, 1) + value)
 
 
 def tally(block: Array, old: Array, new: Array, weights: Array, tallies: Tallies) -> int:
@@ -113,12 +123,12 @@ def _tally(
             for cluster, sign in ((source, -1.0), (item(new, row), 1.0)):
                 if cluster >= 0:
                     _add_row(tallies.vector, cluster, sign * weight, rows, row, None)
-                    _add(tallies.rows, cluster, sign)
-                    _add(tallies.weight, cluster, sign * weight)
-                    _add(tallies.mass, cluster, sign * weight * size)
+                    _add(tallies.scalars, (ROWS, cluster), sign)
+                    _add(tallies.scalars, (WEIGHT, cluster), sign * weight)
+                    _add(tallies.scalars, (MASS, cluster), sign * weight * size)
             if source >= 0:
-                _add(tallies.weight_lost, source, weight)
-                _add(tallies.mass_lost, source, weight * size)
+                _add(tallies.scalars, (WEIGHT_LOST, source), weight)
+                _add(tallies.scalars, (MASS_LOST, source), weight * size)
     return moved
 
 
@@ -174,9 +184,6 @@ def _add_residuals(
             cluster = item(assignments, start + lane)
             factor = item(work.values, (FACTOR, lane))
             _add_row(sums.vector, cluster, factor, rows, start + lane, centers)
-            _add(sums.weight, cluster, item(work.values, (WEIGHT, lane)))
-            _add(sums.lengths, cluster, item(work.values, (LENGTHS, lane)))
-            _add(sums.squares, cluster, item(work.values, (SQUARES, lane)))
-            if indices is not None:
-                _add(sums.tilts, cluster, item(work.values, (TILTS, lane)))
+            for line in range(TILTS if indices is None else TILTS + 1):
+                _add(sums.scalars, (line, cluster), item(work.values, (line, lane)))
     return -1

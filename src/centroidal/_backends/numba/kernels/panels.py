@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -126,10 +127,12 @@ def panel_of(
     words = np.empty((steps, -(-width // per_word) * per_word * STEP), SCREENS[bits].dtype)
     panel = Panel(words, np.empty((steps, 5 * STEP), np.float32), 0.0, 0.0, scaling)
 
-    def pack(first_tile: int, last_tile: int) -> Any:
-        start, stop = first_tile * TILE, min(last_tile * TILE, steps * STEP)
-        scratch = WORKSPACE.scratch(width)
-        return pack_centers[centers.dtype, bits](centers, chosen, start, stop, panel, scratch)
-
+    pack = partial(_pack_tiles, centers, chosen, panel)
     largest, coarsest = np.max(over_tiles(pack, tiles), axis=0) if over_tiles else pack(0, tiles)
     return Panel(words, panel.terms, float(largest), float(coarsest), scaling)
+
+
+def _pack_tiles(centers: Array, chosen: Array, panel: Panel, first: int, last: int) -> Any:
+    kernel, stop = pack_centers[centers.dtype, panel.words.dtype], len(panel.words) * STEP
+    scratch = WORKSPACE.scratch(centers.shape[1])
+    return kernel(centers, chosen, first * TILE, min(last * TILE, stop), panel, scratch)

@@ -25,7 +25,6 @@ from ..simd import (
     reinterpret,
     sqrt,
     store,
-    store_integer,
     where,
 )
 from .exact import forget_neighbours, measure, offer, pair_up, scan_lane
@@ -157,6 +156,16 @@ def recheck(
 
 
 @helper
+def _write_winner(results: RawResults, at: int, winner: int) -> None:
+    if len(results.int16):
+        results.int16[np.uint64(at)] = winner
+    elif len(results.int32):
+        results.int32[np.uint64(at)] = winner
+    else:
+        results.int64[np.uint64(at)] = winner
+
+
+@helper
 def close_tile(
     query: Query, results: RawResults, count: int, work: Any, tile: int, invalid: int
 ) -> int:
@@ -172,7 +181,7 @@ def close_tile(
             at = item(work.members, (tile, lane)) * query.k
             for rank in range(query.k):
                 center = item(work.neighbours, (tile, rank, lane))
-                store_integer(results.winners, at + rank, center, results.winner_bytes)
+                _write_winner(results, at + rank, center)
                 results.values[at + rank] = item(work.distances, (tile, rank, lane))
         return invalid
 
@@ -181,7 +190,7 @@ def close_tile(
     store(work.neighbours, (tile, 0), where(kept, winners, len(query.codes) - 1))
     for lane in range(count):
         code = item(query.codes, item(work.neighbours, (tile, 0, lane)))
-        store_integer(results.winners, item(work.members, (tile, lane)), code, results.winner_bytes)
+        _write_winner(results, item(work.members, (tile, lane)), code)
     if query.kind == DIAGNOSTICS:
         s2 = where(-(query.k > 1), load(work.distances, (tile, 1), TILE), np.inf)
         margin, gap = margin_and_gap(s1, s2, query.lambda_open, sqrt)

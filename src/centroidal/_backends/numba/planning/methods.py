@@ -21,7 +21,7 @@ class Methods:
     _tilts: Tilts | None = None
 
     def __init__(self, metric: Metric) -> None:
-        self.metric = metric
+        self.metric, (self._count, self._width) = metric, metric.centers.shape
         self.prepared: dict[Method, Any] = {}  # a panel, or if pruned a pivot index or None
 
     def prepare(self, method: Method, threads: ForRanges | None = None) -> Any:
@@ -52,11 +52,11 @@ class Methods:
         Returns how many are done, and the first invalid row or the row count.
         """
         centers, indices = metric = self.metric
-        raw = admit_search(block, centers.shape[1], query, results)
+        raw = admit_search(block, self._width, query, results)
         variant = (block.dtype, centers.dtype, indices is not None, method.bits)
         if method is SCAN:
             return len(block), scan[variant](block, metric, query, raw, WORKSPACE.record)
-        prepared, scratch = self.prepare(method), WORKSPACE.scratch(block.shape[1])
+        prepared, scratch = self.prepare(method), WORKSPACE.scratch(self._width)
         outcome = (0, len(block))
         if not method.pruned:
             kernel = search_all[variant]

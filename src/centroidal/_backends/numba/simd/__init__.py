@@ -24,7 +24,6 @@ from .memory import (
     spread_column,
     store,
     store_first,
-    store_integer,
 )
 
 __all__ = [
@@ -57,7 +56,6 @@ __all__ = [
     "sqrt",
     "store",
     "store_first",
-    "store_integer",
     "sum_lines",
     "transpose",
     "where",

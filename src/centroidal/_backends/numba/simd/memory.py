@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from .emitter import I8, I16, I32, I64, Emitter, Value, Vector, loaded, lowering, primitive
+from .emitter import I8, I32, I64, Emitter, Value, Vector, loaded, lowering, primitive
 
 
 @primitive
@@ -116,21 +116,6 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         return e.context.get_dummy_value()
 
     return types.none(array, index, vector), lowering(emit)
-
-
-@primitive
-def store_integer(_: Any, raw: Any, position: Any, value: Any, size: Any) -> Any:
-    """Write into bytes that hold integers of `size` (2, 4 or 8) bytes: one kernel serves all."""
-
-    def emit(e: Emitter, raw: Value, position: Value, value: Value, size: Value) -> Any:
-        for kind in (I16, I32, I64):
-            width = I64(kind.width // 8)
-            with e.ir.if_then(e.ir.icmp_signed("==", e.scalar(size), width)):
-                address = e.address(raw, kind, e.ir.mul(e.scalar(position), width))
-                e.ir.store(e.ir.trunc(e.scalar(value), kind), address, align=1)
-        return e.context.get_dummy_value()
-
-    return types.none(raw, position, value, size), lowering(emit)
 
 
 @primitive
