@@ -187,3 +187,12 @@ def test_summaries_match_those_in_memory(monkeypatch, rows):
         for X in (rows, rows.compute())
     )
     np.testing.assert_equal(found, expected)
+
+
+def test_threads_that_take_over_a_chunk_change_no_bit():
+    rows = da.from_array(blobs(32_000, 32, 50, dtype=np.float32)[0], (1000, 32))
+    fits = []
+    for scheduler in ("sync", "threads", "threads"):
+        with dask.config.set(scheduler=scheduler, num_workers=4):
+            fits.append(centroidal.kmeans(rows, 12, init="k-means++", max_iter=1, random_state=0))
+    assert_same([fit.centers for fit in fits[1:]], [fits[0].centers] * 2)

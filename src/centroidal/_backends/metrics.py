@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 class Metric(NamedTuple):
     """Squared distance to the centres or, given their index vectors, expectile loss.
 
-    The layers above pass it on whole. Only a back end's definition looks inside.
+    The layers pass it on whole, and only a back end's definition reads the indices.
     """
 
     centers: NDArray[Any]  # (K, d), finite; float32 or float64, and float64 beside indices

@@ -64,7 +64,7 @@ class Results(NamedTuple):
 
 
 def is_outside(s1: Any, lambda_open: float) -> Any:
-    """`s1 / lambda_open > 1`: even the next float after `lambda_open` has a quotient above 1."""
+    """The same as `s1 / lambda_open > 1`: even the next float up has a quotient above 1."""
     return s1 > lambda_open
 
 
@@ -109,7 +109,7 @@ class Search(Protocol):
     def find(self, block: Array, query: Query, results: Results) -> int:
         """As `Plan.find`, for a block of at most `small_rows` rows."""
 
-    def plan(self, count: int, k: int, sample: Callable[[], Array], threads: ForRanges) -> Plan:
+    def plan(self, count: int, k: int, sample: Callable[[], Array], for_ranges: ForRanges) -> Plan:
         """Get ready for `count` rows, a few of which `sample()` returns."""
 
     def reduce_costs(self, block: Array, costs: Array, weights: Array, gains: Array) -> None:
@@ -121,7 +121,7 @@ class Search(Protocol):
 
 
 class PackedBlock(Protocol):
-    """One small block that a fit searches again and again, from one thread."""
+    """One small block that a fit searches again and again, one search at a time."""
 
     def find(self, metric: Metric, query: Query, results: Results) -> int:
         """As `Plan.find`."""

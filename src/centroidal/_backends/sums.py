@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 # Lines of `Tallies.scalars`. A row's mass is its weight times its largest magnitude. The last two
 # count all that ever left a cluster, which tells how much of its sums may have cancelled.
 WEIGHT, MASS, ROWS, WEIGHT_LOST, MASS_LOST = range(5)
+HELD, LOST = slice(WEIGHT, MASS + 1), slice(WEIGHT_LOST, MASS_LOST + 1)
 # Lines of `ResidualSums.scalars` after WEIGHT: of |t|, |t|^2 and |t| <u, t>.
 LENGTHS, SQUARES, TILTS = range(1, 4)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._backends.metrics import Metric
 from .._backends.protocol import Array, Query, winners_query
-from .._backends.sums import MASS, ROWS, WEIGHT, WEIGHT_LOST, Tallies, add_sums, zero_tallies
+from .._backends.sums import HELD, LOST, ROWS, Tallies, add_sums, zero_tallies
 from .._rows.mapped import RowMap
 from .._rows.partitions import Partition, Partitions
 from .._runtime.blas import serial_blas
@@ -26,7 +26,7 @@ class Step(NamedTuple):
 
     metric: Metric
     first: bool = False  # of this start: no row has a cluster yet
-    afresh: bool = False  # tally every row, not only those that move
+    afresh: bool = False  # search again without bounds, and tally every row
     bounded: bool = False  # keep distance bounds for the next pass
     drifts: Array | None = None  # of each centre since the bounds were kept, if they were
 
@@ -70,7 +70,7 @@ class Assigner:
         return moved
 
     def _too_much_has_cancelled(self) -> bool:
-        held, lost = self.tallies.scalars[WEIGHT : MASS + 1], self.tallies.scalars[WEIGHT_LOST:]
+        held, lost = self.tallies.scalars[HELD], self.tallies.scalars[LOST]
         return bool(np.count_nonzero(lost > STALE * held))
 
 

@@ -40,10 +40,10 @@ class ExpectileLloyd(Lloyd):
         (centers, indices), to_euclidean = self.clusters, self.coordinates.to_euclidean
         return Metric(to_euclidean(centers), to_euclidean(indices) if self.tilted else None)
 
-    def update(self, moved: int, least_shift: float) -> bool:
+    def update(self, moved: int, tolerance: float) -> bool:
         before, loss, was_tilted = self.clusters, self._doubled_loss, self.tilted
         self._move(1 if moved else MOST_STEPS)
-        settled = least_shift >= 0 and self.shift(before) <= least_shift
+        settled = tolerance >= 0 and self.shift(before) <= tolerance
         if not (was_tilted or self.tilted):
             return settled or not moved
         if not moved:  # centres and indices may still be improving on each other
@@ -52,7 +52,7 @@ class ExpectileLloyd(Lloyd):
             )
         if settled:  # one gradient step can be a small part of the way
             self._move(MOST_STEPS)
-        return settled and self.shift(before) <= least_shift
+        return settled and self.shift(before) <= tolerance
 
     def shift(self, before: Clusters) -> float:
         """An index acts over the clusters' typical radius, so its turning counts too."""

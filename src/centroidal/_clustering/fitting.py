@@ -116,18 +116,18 @@ def _given_centers(
 def iterate(
     lloyd: Lloyd, max_iter: int, tol: float, advance: Callable[[int], object] | None
 ) -> ClusterResult:
-    least_shift, iteration, converged = -1.0, 0, False
+    tolerance, iteration, converged = -1.0, 0, False
     while iteration < max_iter and not converged:
         iteration += 1
-        moved = lloyd.assign()
+        moved = lloyd.assign_and_refill()
         if tol and iteration == 1:
-            least_shift = tol * lloyd.variance()
+            tolerance = tol * lloyd.variance()
         assigned_to = lloyd.clusters
-        converged = lloyd.update(moved, least_shift)
+        converged = lloyd.update(moved, tolerance)
         if advance:
             advance(1)
     if not all(map(np.array_equal, assigned_to, lloyd.clusters)):
-        lloyd.assigner.assign(lloyd.metric)
+        lloyd.assigner.assign(lloyd.metric)  # no refill, which would move the centres again
     if advance:
         advance(max_iter - iteration)
     (centers, indices), assignments = lloyd.clusters, lloyd.partitions.assignments()

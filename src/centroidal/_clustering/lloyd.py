@@ -35,7 +35,7 @@ class Lloyd:
     def metric(self) -> Metric:
         return Metric(self.coordinates.to_euclidean(self.clusters.centers))
 
-    def assign(self) -> int:
+    def assign_and_refill(self) -> int:
         """Assign every row, and fill empty clusters. Returns how many rows changed cluster."""
         moved = self.assigner.assign(self.metric)
         while len(empty := self.assigner.empty):
@@ -55,11 +55,14 @@ class Lloyd:
             moved += changed
         return moved
 
-    def update(self, moved: int, least_shift: float) -> bool:
-        """Move the clusters, given how many rows moved. Returns whether the fit has converged."""
+    def update(self, moved: int, tolerance: float) -> bool:
+        """Move the clusters, given how many rows moved. Returns whether the fit has converged.
+
+        It has if they shift by at most `tolerance`, which is negative to turn that test off.
+        """
         before = self.clusters
         self.clusters = Clusters(self.means(), before.indices)
-        return not moved or (least_shift >= 0 and self.shift(before) <= least_shift)
+        return not moved or (tolerance >= 0 and self.shift(before) <= tolerance)
 
     def means(self) -> Array:
         tallies, spherical = self.assigner.tallies, self.coordinates.spherical

@@ -226,7 +226,7 @@ class Labeller:
             For too few rows, another width, or an invalid row.
         """
         rows_needed(coverage)
-        job = self._fitted(neighbours_job(Metric(self._centers), 1, np.int32), embedded=False)
+        job = self._taking_rows(neighbours_job(Metric(self._centers), 1, np.int32), embedded=False)
         s1 = np.asarray(run_job(job, rows)[1]).reshape(-1)
         notes = self.notes | {"coverage": float(coverage), "calibration_rows": s1.size}
         return self._copy(lambda_open=conformal_threshold(s1, coverage), notes=notes)
@@ -356,7 +356,8 @@ class Labeller:
         diagnostics : bool
             Also return how close each decision was.
         on_invalid : {"raise", "ood"}
-            What to do with a row that holds NaN or infinity: "ood" gives it -1 and NaN diagnostics.
+            "ood" gives an invalid row -1 and NaN diagnostics. That is one with NaN or infinity, one
+            whose distance overflows, or with `normalize` one of zero length.
         out : array of shape (...), or three with `diagnostics`, optional
             Where to write, in memory or on disk.
         progress : bool
@@ -430,18 +431,20 @@ class Labeller:
         return tuple(results) if diagnostics else results[0]
 
     def _add_job(self, embedded: bool, diagnostics: bool, on_invalid: OnInvalid) -> RowJob:
-        job = self._fitted(label_job(self._centers, self._rule, diagnostics, on_invalid), embedded)
+        job = self._taking_rows(
+            label_job(self._centers, self._rule, diagnostics, on_invalid), embedded
+        )
         return self._jobs.setdefault((embedded, diagnostics, on_invalid), job)
 
-    def _fitted(self, job: RowJob, embedded: bool) -> RowJob:
+    def _taking_rows(self, job: RowJob, embedded: bool) -> RowJob:
         """Make a job on the centres take this model's rows, raw or `embedded`."""
         job.workers, job.maps = self._searches, [UnitLength()] * self._normalize
         if self._projection and embedded:
-            job.width_hints = {len(self._projection.matrix): "; for raw descriptors use label"}
+            job.hint_by_width = {len(self._projection.matrix): "; for raw descriptors use label"}
             return job
         job.columns = self.notes
         if self._projection:
-            job.width_hints = {job.width: "; for projected rows use label_embedded"}
+            job.hint_by_width = {job.width: "; for projected rows use label_embedded"}
             job.width, job.width_hint = len(self._projection.matrix), " by embed_op"
             job.maps = [self._projection, *job.maps]
         return job

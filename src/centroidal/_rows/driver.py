@@ -37,8 +37,8 @@ class RowJob:
     reads: tuple[Array, ...] = ()  # the caller's arrays that it has not copied
     allow_invalid = False
     invalid_hint = ""  # ends the error for an invalid row
-    width_hint = " from the centres"  # and that for another width,
-    width_hints: Mapping[int, str] = {}  # unless it is one of these
+    width_hint = " from the centres"  # ends the error for another width
+    hint_by_width: Mapping[int, str] = {}  # in its place, for certain widths
 
     def __init__(
         self, workers: PerBackend[Any], query: Query, width: int, dtypes: tuple[Any, ...]
@@ -47,7 +47,7 @@ class RowJob:
         self.width = width  # of the rows that it takes
 
     def check_width(self, found: int) -> None:
-        check_width("rows", found, self.width, self.width_hints.get(found, self.width_hint))
+        check_width("rows", found, self.width, self.hint_by_width.get(found, self.width_hint))
 
 
 def run_job(job: RowJob, data: Any, out: Any = None, progress: bool = False) -> list[Any]:
@@ -88,7 +88,7 @@ def _at_once(job: RowJob, data: Array) -> list[Array] | None:
     for dtype in job.dtypes:
         results.append(np.empty(shape, dtype))
     record = tuple.__new__(Results, (*results, UNUSED, UNUSED)[:3])  # faster than Results(...)
-    return results if worker.find(data, job.query, record) < 0 else None
+    return results if worker.find(data, job.query, record) < 0 or job.allow_invalid else None
 
 
 def _in_blocks(job: RowJob, data: Any, out: Any, progress: bool) -> list[Any]:

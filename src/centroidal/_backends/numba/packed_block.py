@@ -29,13 +29,14 @@ class PackedBlock:
 
     def _scratch(self, bits: int) -> Scratch:
         """The first kernel that is given it packs the rows, and later ones find them there."""
-        if bits in self._packed:
-            return self._packed[bits]
+        if bits in self._packed:  # Dask may bring the block to another thread, with its own record
+            lines, _, terms, _ = self._packed[bits]
+            return Scratch(lines, WORKSPACE.record, terms, True)
         rows, width = self._block.shape
         tiles, words = -(-rows // TILE), -(-width * bits // 32)
         terms = np.empty((tiles, RECORD["terms"].shape[1] * TILE), np.float32)
         empty = Scratch(new_lines(tiles * words, width), WORKSPACE.record, terms)
-        self._packed[bits] = empty._replace(filled=True)
+        self._packed[bits] = empty
         return empty
 
     def find(self, metric: Metric, query: Query, results: Results) -> int:

@@ -24,6 +24,7 @@ class Search(Methods):
         count, width = metric.centers.shape
         self._rows_seen = 0
         rows = int(SMALL_SECONDS / cost_model.search_seconds(count, width))
+        # With very many centres even one row takes a plan, which can share out the preparing.
         self.small_rows = rows if rows >= TILE else 0
 
     def find(self, block: Array, query: Query, results: Results) -> int:
@@ -35,10 +36,10 @@ class Search(Methods):
         invalid = self.run(method, block, query, results)[1]
         return invalid if invalid < rows else -1
 
-    def plan(self, count: int, k: int, sample: Callable[[], Array], threads: ForRanges) -> Plan:
+    def plan(self, count: int, k: int, sample: Callable[[], Array], for_ranges: ForRanges) -> Plan:
         self._rows_seen += count
         load = Workload(count, self._count, self._width, k, self.metric.tilted)
-        return Plan(self, self.ladder(load, sample), load, threads)
+        return Plan(self, self.ladder(load, sample), load, for_ranges)
 
     def reduce_costs(self, block: Array, costs: Array, weights: Array, gains: Array) -> None:
         centers, rows, (count, width) = self.metric.centers, len(block), (self._count, self._width)

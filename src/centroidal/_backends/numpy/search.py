@@ -78,7 +78,9 @@ class Search:
         self._step = max(min(SCORES * (1 + (width > 256)) // count, 4 * VALUES // width, 8192), 1)
         self.small_rows = int(1e-3 / self.row_seconds)
 
-    def plan(self, count: int, k: int, sample: Callable[[], Array], threads: ForRanges) -> "Search":
+    def plan(
+        self, count: int, k: int, sample: Callable[[], Array], for_ranges: ForRanges
+    ) -> "Search":
         if count * self.centers.size > UNSCREENED:
             with np.errstate(all="ignore"):
                 _ = self.panel  # built once, before threads want it

@@ -76,10 +76,10 @@ def search_all(
         tiles = (count + TILE - 1) // TILE
         lines = scratch.lines[first_line(panel, scratch, done) :]
         for tile in range(tiles):
-            members = min(TILE, count - tile * TILE)
-            open_tile(rows, None, done + tile * TILE, members, work, tile, k)
+            filled = min(TILE, count - tile * TILE)
+            open_tile(rows, None, done + tile * TILE, filled, work, tile, k)
             pack_rows(rows, panel, scratch, done, work, tile, fetch)
-            mark_tame(work, tile, members)
+            mark_tame(work, tile, filled)
         for start in range(0, steps, run):
             stop = min(start + run, steps)
             for tile in range(tiles):
@@ -97,8 +97,8 @@ def search_all(
                     slots = Slots(start * STEP, (stop - start) * STEP)
                     rechecks += recheck(rows, metric, panel, k, slots, work, tile, unsure)
         for tile in range(tiles):
-            members = min(TILE, count - tile * TILE)
-            rechecks += scan_wild(rows, metric, k, members, work, tile)
-            invalid = close_tile(query, results, members, work, tile, invalid)
+            filled = min(TILE, count - tile * TILE)
+            rechecks += scan_wild(rows, metric, k, filled, work, tile)
+            invalid = close_tile(query, results, filled, work, tile, invalid)
         done += count
     return done, invalid

@@ -102,7 +102,10 @@ def exact_limit(work: Any, tile: int, k: int, scale: float) -> Any:
 
 @helper
 def certify(panel: Panel, width: int, query: Query, first: int, work: Any, tile: int) -> int:
-    """Settle bare labels from the keys alone, once they cover all centres. Returns those lanes."""
+    """Settle bare labels from the keys alone, once they cover all centres. Returns those lanes.
+
+    For `close_tile`, a settled lane gets the stand-in distance 0, and if outside the winner -1.
+    """
     best = load(work.least, 0, TILE)
     upper = upper_bound(best, panel, width, work, tile)
     threshold = query.lambda_open * panel.scaling.scale * panel.scaling.scale
@@ -169,7 +172,10 @@ def _write_winner(results: RawResults, at: int, winner: int) -> None:
 def close_tile(
     query: Query, results: RawResults, count: int, work: Any, tile: int, invalid: int
 ) -> int:
-    """Write the tile's results. Returns the first invalid row."""
+    """Write the tile's results. Returns its first invalid row if that is before `invalid`.
+
+    Kernels start `invalid` at the row count, so that it is a running minimum.
+    """
     s1 = load(work.distances, (tile, 0), TILE)
     valid = s1 < np.inf
     failed = ~valid & (1 << count) - 1

@@ -17,9 +17,14 @@ class Plan:
     """A ladder of methods, the fastest on top, and the rung that blocks now start from."""
 
     def __init__(
-        self, methods: Methods, ladder: list[Method], load: Workload, threads: ForRanges
+        self, methods: Methods, ladder: list[Method], load: Workload, for_ranges: ForRanges
     ) -> None:
-        self._methods, self._ladder, self._load, self._threads = methods, ladder, load, threads
+        self._methods, self._ladder, self._load, self._for_ranges = (
+            methods,
+            ladder,
+            load,
+            for_ranges,
+        )
         self._seconds = [
             cost_model.row_seconds(m, load.centers, load.width, load.k) for m in ladder
         ]
@@ -33,7 +38,7 @@ class Plan:
     def _prepare(self, method: Method) -> None:
         if method is not SCAN:
             with self._preparing:
-                self._methods.prepare(method, self._threads)
+                self._methods.prepare(method, self._for_ranges)
 
     def _budget(self, rung: int, rows: int, query: Query) -> Budget:
         """The rechecks at which the next method becomes the faster."""

@@ -87,9 +87,9 @@ def call_seconds(method: Method, load: Workload) -> float:
     return (load.rows + idle) * each + load.rows * rechecks
 
 
-def tile_packing(threads: ForRanges, width: int) -> Callable[[Any, int], list[Any]]:
+def tile_packing(for_ranges: ForRanges, width: int) -> Callable[[Any, int], list[Any]]:
     """Shares out the packing of a panel's tiles."""
-    return lambda pack, tiles: threads(pack, tiles, TILE * width * PACK_SECONDS)
+    return lambda pack, tiles: for_ranges(pack, tiles, TILE * width * PACK_SECONDS)
 
 
 @functools.lru_cache(256)

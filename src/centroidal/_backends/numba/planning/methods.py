@@ -24,17 +24,17 @@ class Methods:
         self.metric, (self._count, self._width) = metric, metric.centers.shape
         self.prepared: dict[Method, Any] = {}  # a panel, or if pruned a pivot index or None
 
-    def prepare(self, method: Method, threads: ForRanges | None = None) -> Any:
+    def prepare(self, method: Method, for_ranges: ForRanges | None = None) -> Any:
         if method not in self.prepared:
             centers = self.metric.centers
             if (scaling := self._scaling) is None:
                 scaling = scaling_of(centers)
                 self._tilts, self._scaling = tilts_of(self.metric, scaling), scaling
             if method.pruned:
-                assert threads is not None
-                self.prepared[method] = index_of(centers, scaling, method.bits, threads)
+                assert for_ranges is not None
+                self.prepared[method] = index_of(centers, scaling, method.bits, for_ranges)
             else:
-                sharing = tile_packing(threads, centers.shape[1]) if threads else None
+                sharing = tile_packing(for_ranges, centers.shape[1]) if for_ranges else None
                 self.prepared[method] = panel_of(centers, scaling, method.bits, over_tiles=sharing)
         return self.prepared[method]
 

@@ -39,7 +39,9 @@ def _split(centers: Array, pivots: Array, scaling: Scaling, bits: int) -> tuple[
     return order, np.diff(ends[SHELLS - 1 :: SHELLS], prepend=0)
 
 
-def index_of(centers: Array, scaling: Scaling, bits: int, threads: ForRanges) -> PivotIndex | None:
+def index_of(
+    centers: Array, scaling: Scaling, bits: int, for_ranges: ForRanges
+) -> PivotIndex | None:
     """The centres in groups, or None if the screen cannot hold some centre."""
     count, width = group_count(len(centers)), centers.shape[1]
     sample = centers[np.linspace(0, len(centers) - 1, min(len(centers), 16 * count), dtype=int)]
@@ -59,7 +61,7 @@ def index_of(centers: Array, scaling: Scaling, bits: int, threads: ForRanges) ->
     members = np.full(steps[-1] * STEP, -1, np.int32)
     padding = np.repeat(steps[:-1] * STEP - (np.cumsum(sizes) - sizes), sizes)
     members[np.arange(len(centers)) + padding] = order
-    panel = panel_of(centers, scaling, bits, members, tile_packing(threads, width))
+    panel = panel_of(centers, scaling, bits, members, tile_packing(for_ranges, width))
     if panel.largest > 2.0**100:
         return None
 
@@ -78,6 +80,6 @@ def index_of(centers: Array, scaling: Scaling, bits: int, threads: ForRanges) ->
         scratch = WORKSPACE.scratch(width)
         measure_groups[centers.dtype, bits](centers, pivots, index, first, last, own, scratch)
 
-    threads(measure, count, len(centers) * screen_seconds(bits, width, 1))
+    for_ranges(measure, count, len(centers) * screen_seconds(bits, width, 1))
     index.visits[:] = index.spans.argsort(axis=1)
     return index._replace(reaches=np.ascontiguousarray(index.reaches[:, :count].T))
