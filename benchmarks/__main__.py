@@ -51,8 +51,8 @@ def run_here(race, dry_run):
         if not found:
             sys.exit(f"{PAGE} has no section for {race}")
         PAGE.write_text(page, "utf-8")
-        if race == "grid":
-            import_module("benchmarks.chart").redraw(PAGE)
+        if race in (chart := import_module("benchmarks.chart")).CHARTS:
+            chart.redraw(PAGE, race)
 
 
 def main():

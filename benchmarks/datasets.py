@@ -83,25 +83,41 @@ def patch_axes(width):
     return np.unique(windows @ axes[:, :width], axis=0)
 
 
-@cached
-def text(width):
+def _token_table(model):
     from huggingface_hub import hf_hub_download
     from safetensors import safe_open
 
-    model = {
-        384: "sentence-transformers/all-MiniLM-L6-v2",
-        768: "distilbert/distilbert-base-uncased",
-    }[width]
     with safe_open(hf_hub_download(model, "model.safetensors"), "np") as weights:
         names = weights.keys()
         return weights.get_tensor(next(n for n in names if n.endswith("word_embeddings.weight")))
+
+
+@cached
+def text(width):
+    models = {
+        384: "sentence-transformers/all-MiniLM-L6-v2",
+        768: "distilbert/distilbert-base-uncased",
+    }
+    return _token_table(models[width])
+
+
+@cached
+def tokens(width):
+    """Multilingual tables, of 250,037 and 119,547 distinct rows."""
+    models = {
+        384: "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        768: "google-bert/bert-base-multilingual-cased",
+    }
+    return _token_table(models[width])
 
 
 def noise(width):
     return np.random.default_rng(1).standard_normal((100_000, width))
 
 
-SOURCES = {source.__name__: source for source in (pixels, soap, patches, patch_axes, text, noise)}
+SOURCES = {
+    source.__name__: source for source in (pixels, soap, patches, patch_axes, text, tokens, noise)
+}
 
 
 def rows(source, width, count, dtype=np.float64, seed=0):

@@ -319,3 +319,16 @@ def test_summarize_refuses_expectile_losses():
     results = assign_expectile(ROWS, CENTERS, 0 * CENTERS, diagnostics=True)
     with pytest.raises(ValueError, match="assign_expectile"):
         summarize(*results)
+
+
+def test_fit_options_and_a_fit_that_does_not_converge(run, capsys):
+    for flags, options in {
+        "--effort thorough": {"effort": "thorough"},
+        "--init random --n-init 3": {"init": "random", "n_init": 3},
+    }.items():
+        expected = Labeller.fit(ROWS, 9, random_state=0, **options)
+        assert run(f"fit rows.npy -o fitted --clusters 9 {flags}")["identity"] == expected.identity
+    assert main(["fit", "rows.npy", "-o", "fitted", "--clusters", "9", "--max-iter", "1"]) == 0
+    out, err = capsys.readouterr()
+    assert "did not converge" in err
+    assert f"{Labeller.load('fitted').notes['error']:.6g}" in out

@@ -139,9 +139,15 @@ def test_rows_never_gather_on_the_client(monkeypatch):
 
     monkeypatch.setattr(dask, "compute", measured)
     centroidal.kmeans(
-        da.random.default_rng(0).random((200_000, 6), chunks=(50_000, 6)), 8, max_iter=3
+        da.random.default_rng(0).random((200_000, 6), chunks=(50_000, 6)),
+        8,
+        max_iter=3,
+        init="k-means++",
     )
     assert 0 < max(sizes) < 10_000
+    rows = da.random.default_rng(0).random((1_000_000, 6), chunks=(250_000, 6))
+    centroidal.kmeans(rows, 8)  # its sample has 8,192 rows for each centre
+    assert max(sizes) < rows.nbytes / 10
 
 
 def test_a_worker_ends_mid_job(client, tmp_path):
@@ -196,3 +202,15 @@ def test_threads_that_take_over_a_chunk_change_no_bit():
         with dask.config.set(scheduler=scheduler, num_workers=4):
             fits.append(centroidal.kmeans(rows, 12, init="k-means++", max_iter=1, random_state=0))
     assert_same([fit.centers for fit in fits[1:]], [fits[0].centers] * 2)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_warm_ups_match_those_in_memory(weighted):
+    rows = blobs(40_000, 12, 30, spread=0.8)[0]
+    rows[-12:] += 300
+    options = {"random_state": 0, "sample_weight": np.arange(40_000) % 3 if weighted else None}
+    found, expected = (
+        centroidal.kmeans(X, 20, **options) for X in (da.from_array(rows, (9000, 12)), rows)
+    )
+    assert_same([found.assignments.compute()], [expected.assignments])
+    assert found.objective == pytest.approx(expected.objective)

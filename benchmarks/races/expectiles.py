@@ -83,6 +83,45 @@ def mixture(kind, seed):
     ) + noise, labels
 
 
+def curves(kind, seed):
+    """Four shapes of 40 points, with lognormal or exponential skew."""
+    rng, times = np.random.default_rng(seed), np.linspace(0, 1, 40)
+    labels = rng.integers(4, size=3000)
+    shapes, noise = np.sin(np.outer([3, 6, 9, 12], times))[labels], rng.standard_normal((3000, 40))
+    return {
+        "lognormal level": shapes + 0.7 * rng.lognormal(0, 1, (3000, 1)) + 0.2 * noise,
+        "lognormal amplitude": shapes * rng.lognormal(0, 0.8, (3000, 1)) + 0.3 * noise,
+        "exponential, along one direction": shapes
+        + rng.exponential(1.5, (3000, 1)) * times
+        + 0.2 * noise,
+    }[kind], labels
+
+
+def recovery():
+    from sklearn.metrics import adjusted_rand_score
+
+    tilted = partial(centroidal.expectile_clustering, index_radius=0.9)
+    fits = {
+        "k-means": centroidal.kmeans,
+        "radius 0.9: one k-means++ start": partial(tilted, init="k-means++"),
+        "ten such starts": partial(tilted, init="k-means++", n_init=10),
+        "the default start": tilted,
+    }
+    yield "\n" + header("curves", *fits)
+    for kind in ["lognormal level", "lognormal amplitude", "exponential, along one direction"]:
+        samples = [(seed, *curves(kind, seed)) for seed in range(20, 30)]
+        scores = [
+            np.mean(
+                [
+                    adjusted_rand_score(y, fit(X, 4, random_state=s).assignments)
+                    for s, X, y in samples
+                ]
+            )
+            for fit in fits.values()
+        ]
+        yield cells(kind, *(f"{score:.3f}" for score in scores))
+
+
 def table():
     from sklearn.metrics import adjusted_rand_score
 
@@ -121,3 +160,4 @@ def table():
             for fit in fits
         ]
         yield cells(kind, *(f"{score:.3f}" for score in scores))
+    yield from recovery()

@@ -175,3 +175,8 @@ class Backend(Protocol):
 
         Returns the first row with an assignment out of range or a `|t|^2` not finite, or -1.
         """
+
+    def along_axes(
+        self, block: Array, assignments: Array, points: Array, axes: Array, out: Array
+    ) -> None:
+        """`((x - points[a]) * axes[a]).sum()` for each row `x` and its assignment `a`, in range."""

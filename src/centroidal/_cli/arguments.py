@@ -72,6 +72,23 @@ def build_parser() -> argparse.ArgumentParser:
         "--first", type=int, metavar="N", help="use only the first N frames, or rows if 2-D"
     )
     fit.add_argument("--sample", type=int, metavar="N", help="fit on N rows drawn uniformly")
+    fit.add_argument(
+        "--effort",
+        choices=["quick", "normal", "thorough"],
+        help="time to spend on a lower error (normal)",
+    )
+    fit.add_argument(
+        "--init",
+        default="auto",
+        metavar="auto|k-means++|random",
+        help="how to start; without --effort, any but auto runs plain Lloyd's algorithm",
+    )
+    fit.add_argument(
+        "--n-init", type=int, default=1, metavar="N", help="starts to take the best of (1)"
+    )
+    fit.add_argument(
+        "--max-iter", type=int, default=300, metavar="N", help="most iterations on all rows (300)"
+    )
     fit.add_argument("--seed", type=int, default=0, metavar="S", help="(0)")
     label.add_argument(
         "--diagnostics",

@@ -142,6 +142,10 @@ def fit(args: Namespace) -> Facts:
             coverage=args.coverage,
             metric=args.metric,
             sample=args.sample,
+            effort=args.effort,
+            init=args.init,
+            n_init=args.n_init,
+            max_iter=args.max_iter,
             random_state=args.seed,
             progress=sys.stderr.isatty(),
         )
@@ -149,6 +153,12 @@ def fit(args: Namespace) -> Facts:
         raise _in_file(error, shards, error.index[0]) from None
     model = model.with_notes(seed=args.seed, **column_notes(shards.columns))
     model.save(args.output)
+    if not model.notes["converged"]:
+        advice = "the model is saved, but a higher --max-iter would lower its error"
+        print(
+            f"centroidal: the fit did not converge in {args.max_iter} iterations; {advice}",
+            file=sys.stderr,
+        )
     return _describe(model, args.output)
 
 

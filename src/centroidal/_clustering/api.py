@@ -16,8 +16,10 @@ from .._rows.searching import neighbours_job
 from .._rows.types import Floats, RandomSeed, RowsLike
 from .._runtime.public import public_call
 from .coordinates import MetricName, coordinates_of_geometry, coordinates_of_metric
-from .fitting import ClusterResult, Options, fit
+from .efforts import EffortName
+from .fitting import ClusterResult, fit
 from .geometries import Geometry
+from .options import Options
 from .strategies import BoundStrategy, Strategy
 
 
@@ -40,10 +42,11 @@ def kmeans(
     X: RowsLike,
     n_clusters: int,
     *,
-    init: str | RowsLike = "k-means++",
+    effort: EffortName | None = None,
+    init: str | RowsLike = "auto",
     n_init: int = 1,
     max_iter: int = 300,
-    tol: float = 1e-4,
+    tol: float | None = None,
     sample_weight: RowsLike | None = None,
     metric: MetricName = "euclidean",
     random_state: RandomSeed = None,
@@ -57,14 +60,19 @@ def kmeans(
         An array in memory or on disk, a frame, a tensor or a Dask array.
     n_clusters : int
         At most the number of rows.
-    init : "k-means++", "random" or an array of shape (n_clusters, d)
+    effort : {"quick", "normal", "thorough"}, optional
+        How much time to spend on a lower error. By default "normal", unless `init` is given: the
+        fit is then plain Lloyd's algorithm on all rows.
+    init : "auto", "k-means++", "random" or an array of shape (n_clusters, d)
+        "auto" grows the centres by splitting clusters, on samples of the rows.
     n_init : int
         How many starts to take the best of.
     max_iter : int
-        The most iterations on all rows.
-    tol : float
-        Stop once the centres' summed squared shift is at most `tol` times the mean column
-        variance. 0 runs until assignments stop changing.
+        The most iterations, after any warm-up.
+    tol : float, optional
+        Iterate on all rows until the centres' summed squared shift is at most `tol` times the mean
+        column variance; 0 runs until assignments stop changing. By default the effort decides when
+        to stop, and plain Lloyd's algorithm takes 1e-4.
     sample_weight : array of shape (...), optional
         One weight, at least 0, for each row.
     metric : {"euclidean", "cosine"}
@@ -84,7 +92,7 @@ def kmeans(
     TypeError
         If `X` does not hold dense real numbers.
     """
-    options = Options(init, n_init, max_iter, tol, random_state, progress)
+    options = Options(effort, init, n_init, max_iter, tol, random_state, progress)
     return fit(_weighted(X, sample_weight), n_clusters, coordinates_of_metric(metric), options)
 
 
@@ -96,10 +104,11 @@ def expectile_clustering(
     *,
     index_strategy: Strategy | None = None,
     geometry: Geometry | None = None,
-    init: str | RowsLike = "k-means++",
+    effort: EffortName | None = None,
+    init: str | RowsLike = "auto",
     n_init: int = 1,
     max_iter: int = 300,
-    tol: float = 1e-4,
+    tol: float | None = None,
     sample_weight: RowsLike | None = None,
     random_state: RandomSeed = None,
     progress: bool = False,
@@ -117,7 +126,7 @@ def expectile_clustering(
         given no geometry takes the fit's.
     geometry : HilbertGeometry, optional
         The inner product; by default Euclidean.
-    init, n_init, max_iter, tol, sample_weight, random_state, progress
+    effort, init, n_init, max_iter, tol, sample_weight, random_state, progress
         As for `kmeans`.
 
     Returns
@@ -135,7 +144,7 @@ def expectile_clustering(
     partitions = _weighted(X, sample_weight)
     coordinates = coordinates_of_geometry(geometry, partitions.width)
     strategy = BoundStrategy(index_strategy, index_radius, geometry, coordinates)
-    options = Options(init, n_init, max_iter, tol, random_state, progress)
+    options = Options(effort, init, n_init, max_iter, tol, random_state, progress)
     return fit(partitions, n_clusters, coordinates, options, strategy)
 
 

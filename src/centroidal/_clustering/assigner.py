@@ -1,4 +1,4 @@
-"""Centres in; assignments and tallies out. It is exact, whatever it skips or caches."""
+"""Centres in; assignments and tallies out. Bounds and caches change no result."""
 
 import time
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from .._runtime.pool import map_ranges
 from .._runtime.settings import active_backend
 from .block_search import BlockSearch, SearchCache, new_results
 from .distance_bounds import BoundedSearch, Bounds, BoundsSchedule, drifts_between
+from .groups import GroupedSearch, Groups
 
 STALE = 1e3  # a tally is redone once this many times its size has been taken out of it
 
@@ -29,6 +30,7 @@ class Step(NamedTuple):
     afresh: bool = False  # search again without bounds, and tally every row
     bounded: bool = False  # keep distance bounds for the next pass
     drifts: Array | None = None  # of each centre since the bounds were kept, if they were
+    groups: Groups | None = None  # search only near each row's last centre, which is not exact
 
 
 class Assigner:
@@ -42,10 +44,11 @@ class Assigner:
         self.moved = partitions.count  # rows that changed cluster in the last pass
         self.empty = np.arange(len(metric.centers))  # the clusters that it left without weight
 
-    def assign(self, metric: Metric) -> int:
+    def assign(self, metric: Metric, groups: Groups | None = None) -> int:
         """Give every row its cluster under this metric. Returns how many changed cluster."""
         last, began = self._last, time.perf_counter()
-        step, may_bound = Step(metric, last is None), self._schedule.possible and not metric.tilted
+        step = Step(metric, last is None, groups=groups)
+        may_bound = self._schedule.possible and not metric.tilted and groups is None
         if last and may_bound:
             drifts = drifts_between(last.metric.centers, metric.centers)
             if self._schedule.decide(drifts, self.moved):
@@ -56,7 +59,7 @@ class Assigner:
             self._schedule.record(seconds, kept=step.bounded, used=step.drifts is not None)
         if last and self.moved and self._too_much_has_cancelled():
             self.tallies = zero_tallies(*metric.centers.shape)
-            self._take_step(Step(metric, afresh=True))
+            self._take_step(Step(metric, afresh=True, groups=groups))
         return self.moved
 
     def _take_step(self, step: Step) -> int:
@@ -65,6 +68,8 @@ class Assigner:
             add_sums(self.tallies, change)
             moved += count
         (self.empty,) = (self.tallies.scalars[ROWS] == 0).nonzero()
+        if len(self.empty) == len(step.metric.centers):
+            raise ValueError("sample_weight is zero for every row")
         if len(self.empty):  # drop the rounding that their rows left
             self.tallies.vector[self.empty] = self.tallies.scalars[:, self.empty] = 0
         return moved
@@ -100,15 +105,17 @@ def assign_partition(partition: Partition, step: Step) -> tuple[Tallies, int]:
         moved += backend.tally(block, old, new, partition.weights[span], change)
         kept.assignments[span] = new
 
-    if not step.bounded and (packed := state.cache.packed(rows, step.metric)):
+    if not (step.bounded or step.groups) and (packed := state.cache.packed(rows, step.metric)):
         results = new_results(rows.count, query)
         if (invalid := packed.find(step.metric, query, results)) >= 0:
             raise rows.invalid(invalid)
         tally((slice(None), rows.source, results.winners))
         return change, moved
 
-    search: BoundedSearch | BlockSearch
-    if step.bounded:
+    search: GroupedSearch | BoundedSearch | BlockSearch
+    if step.groups:
+        search = GroupedSearch(rows, step.metric, query, step.groups)
+    elif step.bounded:
         state.bounds = state.bounds or Bounds(np.empty(rows.count), np.empty(rows.count))
         search = BoundedSearch(rows, step.metric, state.bounds, step.drifts)
     else:
@@ -116,10 +123,10 @@ def assign_partition(partition: Partition, step: Step) -> tuple[Tallies, int]:
 
     def search_block(start: int, stop: int) -> tuple[slice, Array, Array]:
         span, block = slice(start, stop), rows.block(start, stop)
-        if isinstance(search, BoundedSearch):
-            found = search.find(block, span, kept.assignments[span])
-        else:
+        if isinstance(search, BlockSearch):
             found = search.find(block, state.cache.blocks[start])
+        else:
+            found = search.find(block, span, kept.assignments[span])
         if found.invalid >= 0:
             raise rows.invalid(start + found.invalid)
         return span, block, found.winners

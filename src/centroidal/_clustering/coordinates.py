@@ -44,6 +44,14 @@ class Coordinates:
     def from_euclidean(self, vectors: Array) -> Array:
         return apply_maps(vectors, self.inverse)
 
+    def centers_at(self, euclidean: Array) -> Array:
+        """Centres for these Euclidean points. On a sphere, one with no direction stays as it is."""
+        centers = self.from_euclidean(euclidean)
+        if not self.spherical:
+            return centers
+        units = apply_maps(centers, [UnitLength()])
+        return np.where(np.isnan(units), centers, units)
+
     def checked_indices(self, indices: Any, shape: tuple[int, ...], name: str) -> Array:
         vectors = real_array(indices, name)
         if vectors.shape != shape:

@@ -11,6 +11,7 @@ from .._backends.sums import ResidualSums, over_clusters
 from .._rows.partitions import Partitions
 from .coordinates import Coordinates
 from .lloyd import Clusters, Lloyd
+from .total_loss import Measures
 
 MOST_STEPS = 2000  # gradient steps for a centre once rows stay put; until then it takes one
 
@@ -42,7 +43,7 @@ class ExpectileLloyd(Lloyd):
 
     def update(self, moved: int, tolerance: float) -> bool:
         before, loss, was_tilted = self.clusters, self._doubled_loss, self.tilted
-        self._move(1 if moved else MOST_STEPS)
+        self.step(1 if moved else MOST_STEPS)
         settled = tolerance >= 0 and self.shift(before) <= tolerance
         if not (was_tilted or self.tilted):
             return settled or not moved
@@ -51,7 +52,7 @@ class ExpectileLloyd(Lloyd):
                 settled or abs(loss - self._doubled_loss) <= 1e-10 * self._doubled_loss < math.inf
             )
         if settled:  # one gradient step can be a small part of the way
-            self._move(MOST_STEPS)
+            self.step(MOST_STEPS)
         return settled and self.shift(before) <= tolerance
 
     def shift(self, before: Clusters) -> float:
@@ -60,14 +61,18 @@ class ExpectileLloyd(Lloyd):
         turned = float(np.square(turns).sum())
         return super().shift(before) + (turned * self._doubled_loss if turned else 0)
 
+    def objective_of(self, measures: Measures) -> float:
+        return measures.loss / measures.weight / (1 if self.tilted else 2)
+
     def objective(self) -> float:
         return _doubled_mean_loss(self.residual_sums()) / 2
 
-    def _move(self, steps: int) -> None:
+    def step(self, steps: int = 1) -> None:
+        """Move the centres by so many gradient steps, then let the strategy move the indices."""
         if self.tilted:
             self._descend(steps)
         else:
-            self.clusters = self.clusters._replace(centers=self.means())
+            super().step()
         indices = self._update_indices(self.partitions, self.clusters)
         self.clusters = self.clusters._replace(indices=indices)
 

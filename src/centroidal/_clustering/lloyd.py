@@ -5,16 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backends.metrics import Metric
-from .._backends.protocol import NEIGHBOURS, Array, Query
+from .._backends.protocol import Array
 from .._backends.sums import WEIGHT, ResidualSums, over_clusters
 from .._rows.mapped import UnitLength, apply_maps
-from .._rows.partitions import Partition, Partitions
-from .._runtime.blas import serial_blas
-from .._runtime.pool import map_ranges
+from .._rows.partitions import Partitions
 from .assigner import Assigner
-from .block_search import BlockSearch
 from .coordinates import Coordinates
 from .residuals import check_sums, residual_sums
+from .total_loss import Measures, measure
 
 
 class Clusters(NamedTuple):
@@ -39,8 +37,6 @@ class Lloyd:
         """Assign every row, and fill empty clusters. Returns how many rows changed cluster."""
         moved = self.assigner.assign(self.metric)
         while len(empty := self.assigner.empty):
-            if len(empty) == len(self.clusters.centers):
-                raise ValueError("sample_weight is zero for every row")
             if not len(rows := self._worst_fitted(len(empty))):
                 break
             before = self.clusters
@@ -61,18 +57,30 @@ class Lloyd:
         It has if they shift by at most `tolerance`, which is negative to turn that test off.
         """
         before = self.clusters
-        self.clusters = Clusters(self.means(), before.indices)
+        self.step()
         return not moved or (tolerance >= 0 and self.shift(before) <= tolerance)
 
-    def means(self) -> Array:
+    def step(self) -> None:
+        """Move each centre to its rows' mean. One with no rows, or no direction, stays."""
         tallies, spherical = self.assigner.tallies, self.coordinates.spherical
         means = self.coordinates.from_euclidean(tallies.vector / tallies.scalars[WEIGHT, :, None])
         if spherical:
             means = apply_maps(means, [UnitLength()])
-        if len(self.assigner.empty) or spherical:  # NaN: no rows, or no direction
+        if len(self.assigner.empty) or spherical:
             means = np.where(np.isnan(means), self.clusters.centers, means)
         check_sums(means)
+        self.clusters = Clusters(means, self.clusters.indices)
+
+    def means(self) -> Array:
+        """Of each cluster's rows, in Euclidean coordinates; its centre if it has none."""
+        tallies, empty = self.assigner.tallies, self.assigner.empty
+        means: Array = tallies.vector / tallies.scalars[WEIGHT, :, None]
+        means[empty] = self.metric.centers[empty]
         return means
+
+    def place(self, euclidean: Array) -> None:
+        """Put the centres at these points."""
+        self.clusters = Clusters(self.coordinates.centers_at(euclidean), self.clusters.indices)
 
     def shift(self, before: Clusters) -> float:
         """The centres' summed squared movement."""
@@ -81,6 +89,9 @@ class Lloyd:
 
     def residual_sums(self) -> ResidualSums:
         return residual_sums(self.partitions, self.coordinates.maps, self.metric)
+
+    def objective_of(self, measures: Measures) -> float:
+        return measures.loss
 
     def objective(self) -> float:
         return float(over_clusters(self.residual_sums().squares))
@@ -94,26 +105,5 @@ class Lloyd:
 
     def _worst_fitted(self, count: int) -> Array:
         """Up to `count` rows of greatest loss, in the coordinates of centres."""
-        partitions, maps = self.partitions, self.coordinates.maps
-        found = partitions.each(_greatest_losses, self.metric, count, maps=maps, read_only=True)
-        losses, positions = map(np.concatenate, zip(*found, strict=True))
-        positions = np.sort(positions[np.argsort(-losses, kind="stable")[:count]])
-        return partitions.take(positions, self.coordinates.of_rows)
-
-
-def _greatest_losses(partition: Partition, metric: Metric, count: int) -> tuple[Array, Array]:
-    """A pass: losses and positions of the `count` worst rows, if they have any loss."""
-    rows, losses = partition.rows, np.empty(partition.rows.count)
-    search = BlockSearch(rows, metric, Query(NEIGHBOURS, 1))
-
-    def measure(start: int, stop: int) -> None:
-        losses[start:stop] = search.find(rows.block(start, stop)).values[:, 0]
-
-    with serial_blas():
-        map_ranges(measure, rows.count, search.block_size)
-    if len(partition.weights):
-        losses[partition.weights == 0] = 0
-    least = np.partition(losses, -count)[-count] if count < len(losses) else 0
-    worst = np.flatnonzero((losses >= least) & (losses > 0))
-    worst = worst[np.argsort(-losses[worst], kind="stable")[:count]]
-    return losses[worst], worst + partition.first
+        found = measure(self.partitions, self.coordinates.maps, self.metric, count, assign=False)
+        return self.partitions.take(np.sort(found.worst.positions), self.coordinates.of_rows)

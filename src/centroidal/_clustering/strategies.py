@@ -233,24 +233,31 @@ class BoundStrategy:
         if inherits and geometry is not None:
             strategy = copy.copy(strategy)
             strategy.geometry = geometry
-        self._strategy, self._radius = strategy, checked_radius(radius)
+        self._strategy, self.radius = strategy, checked_radius(radius)
         self._coordinates, self._inherits = coordinates, inherits
         self._responds = type(strategy) is BestResponseIndexStrategy
         self.may_draw = not self._responds  # random numbers
+        # The user's own code may hold something for each row, so it sees all of them or none.
+        self.takes_samples = type(strategy) in (
+            BestResponseIndexStrategy,
+            GlobalIndexStrategy,
+            ClusterSpecificIndexStrategy,
+        )
+        self.is_kmeans = self.takes_samples and not self.radius
 
     def initialize(self, shape: tuple[int, ...], rng: np.random.RandomState | None) -> Array:
-        return self._checked(self._strategy.initialize(*shape, self._radius, rng), shape)
+        return self._checked(self._strategy.initialize(*shape, self.radius, rng), shape)
 
     def update(self, partitions: Partitions, clusters: Clusters) -> Array:
         if not self._responds:
             assignments = partitions.assignments().reshape(-1).copy()
-            args = (partitions.as_matrix(), assignments, *map(np.copy, clusters), self._radius)
+            args = (partitions.as_matrix(), assignments, *map(np.copy, clusters), self.radius)
             return self._checked(self._strategy.update(*args), clusters.centers.shape)
         # Not through the public method, which has no place for weights.
         if self._inherits:
-            return best_response(partitions, self._coordinates, clusters, self._radius)
+            return best_response(partitions, self._coordinates, clusters, self.radius)
         own = coordinates_of_geometry(self._strategy.geometry, partitions.width)
-        indices = best_response(partitions, own, clusters, self._radius)
+        indices = best_response(partitions, own, clusters, self.radius)
         return self._checked(indices, indices.shape)
 
     def _checked(self, indices: Any, shape: tuple[int, ...]) -> Array:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from .._backends.metrics import Metric
 from .._backends.protocol import MAX_WIDTH, Array
 from .._clustering.coordinates import MetricName
-from .._clustering.fitting import Options
+from .._clustering.efforts import EffortName
+from .._clustering.options import Options
 from .._pca.operator import PCAOperator, PCAPolicy
 from .._rows.checks import checked_centers, finite_matrix
 from .._rows.columns import column_notes, notes_of_centers
@@ -113,6 +114,10 @@ class Labeller:
         coverage: float = 0.99,
         metric: MetricName = "euclidean",
         sample: int | None = None,
+        effort: EffortName | None = None,
+        init: str | RowsLike = "auto",
+        n_init: int = 1,
+        max_iter: int = 300,
         random_state: RandomSeed = None,
         progress: bool = False,
     ) -> "Labeller":
@@ -129,8 +134,8 @@ class Labeller:
         metric : {"euclidean", "cosine"}
         sample : int, optional
             Load so many rows, drawn uniformly, and fit on those alone.
-        random_state, progress
-            As for `kmeans`.
+        effort, init, n_init, max_iter, random_state, progress
+            As for `kmeans`. An array `init` has the rows' D columns.
 
         Returns
         -------
@@ -143,7 +148,7 @@ class Labeller:
             For a bad argument, too few rows for the clusters and coverage, a frame with an id
             column, or an invalid row, which it names.
         """
-        options = Options(random_state=random_state, progress=progress)
+        options = Options(effort, init, n_init, max_iter, None, random_state, progress)
         training = Training(n_clusters, pca, coverage, metric, sample, options)
         model: Labeller = train(cls, rows, training)
         return model

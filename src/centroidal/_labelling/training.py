@@ -9,7 +9,8 @@ import numpy as np
 
 from .._backends.protocol import Array
 from .._clustering.coordinates import coordinates_of_metric
-from .._clustering.fitting import Options, fit
+from .._clustering.fitting import fit
+from .._clustering.options import Options
 from .._clustering.sampling import random_source
 from .._pca.operator import fit_operator
 from .._pca.policy import as_policy
@@ -82,6 +83,7 @@ def train(make: Callable[..., Any], rows: Any, training: Training) -> Any:
         partitions = Partitions(taken[order >= held], "rows")
     else:
         partitions.each(_leave_out, drawn)
+        partitions.weighted = True
     with drawn_from("rows", everything.shape, np.sort(drawn[held:])) if sampled else nullcontext():
         operator = fit_operator(None, partitions, policy) if policy else None
         if operator:
@@ -92,6 +94,8 @@ def train(make: Callable[..., Any], rows: Any, training: Training) -> Any:
         "fitted_rows": used,
         "sample": used if sampled else None,
         "pca": policy and policy.identity,
+        "effort": options.effort_name,
+        "error": result.objective / used,
         "iterations": result.n_iterations,
         "converged": result.converged,
         **column_notes(everything.columns),

@@ -73,7 +73,7 @@ class DaskPartitions(Partitions):
         import dask.array
 
         values = with_known_sizes(dask.array.asarray(values))
-        self._check_shape(name, values)
+        self._note_given(name, values)
         pieces = values.rechunk((self._frames, *self.shape[1:])).to_delayed().ravel()
         filled = [piece for piece, size in zip(pieces, self._frames, strict=True) if size]
         self._kept_on_workers = [

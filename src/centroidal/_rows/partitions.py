@@ -50,6 +50,8 @@ class Partition:
 class Partitions:
     """Rows that this process can read, as one partition."""
 
+    weighted = False  # whether its partitions have been given weights
+
     def __init__(self, data: Any, name: str) -> None:
         self._rows, self._kept = Rows(data, name), Kept()
         refuse_keys(data, name)
@@ -75,10 +77,11 @@ class Partitions:
 
     def give(self, name: Given, values: Any, convert: Callable[[Any], Array]) -> None:
         """Hand the partitions one value for each row."""
-        self._check_shape(name, values)
+        self._note_given(name, values)
         setattr(self._kept, name, checked_piece(convert(values), self.shape, name).reshape(-1))
 
-    def _check_shape(self, name: str, values: Any) -> None:
+    def _note_given(self, name: Given, values: Any) -> None:
+        self.weighted |= name == "sample_weight"
         if tuple(np.shape(values)) != self.shape:
             raise ValueError(f"{name} must have shape {self.shape}, not {np.shape(values)}")
 

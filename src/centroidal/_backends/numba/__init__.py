@@ -1,7 +1,7 @@
 """The Numba back end: explicit SIMD kernels that release the GIL."""
 
 from . import cpu
-from .kernels.cluster_sums import add_residuals, tally
+from .kernels.cluster_sums import add_residuals, along_axes, tally
 from .kernels.project import Projection, normalize
 from .kernels.workspace import MAX_NEIGHBOURS
 from .packed_block import PackedBlock
@@ -18,6 +18,7 @@ __all__ = [
     "Projection",
     "Search",
     "add_residuals",
+    "along_axes",
     "normalize",
     "search_seconds",
     "tally",

@@ -1,7 +1,7 @@
 """The back end that needs only NumPy."""
 
 from ..protocol import MAX_CENTERS as MAX_NEIGHBOURS
-from .cluster_sums import add_residuals, tally
+from .cluster_sums import add_residuals, along_axes, tally
 from .expectile import search_by as Search
 from .packed_block import PackedBlock
 from .project import Projection, normalize
@@ -17,6 +17,7 @@ __all__ = [
     "Projection",
     "Search",
     "add_residuals",
+    "along_axes",
     "normalize",
     "search_seconds",
     "tally",

@@ -58,3 +58,12 @@ def add_residuals(
         np.add.at(sums.lengths, clusters, weight * lengths)
         np.add.at(sums.squares, clusters, weight * squares)
     return -1
+
+
+@np.errstate(all="ignore")
+def along_axes(block: Array, assignments: Array, points: Array, axes: Array, out: Array) -> None:
+    step = max(VALUES // block.shape[1], 1)
+    for at in range(0, len(block), step):
+        span = slice(at, at + step)
+        residuals = block[span] - points[assignments[span]]
+        out[span] = (residuals * axes[assignments[span]]).sum(axis=-1)

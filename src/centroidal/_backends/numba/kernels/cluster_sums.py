@@ -34,6 +34,7 @@ from ..simd import (
     prefetch,
     sqrt,
     store,
+    store_first,
     where,
 )
 from .exact import from_lane, pair_up, residual_products
@@ -187,3 +188,23 @@ def _add_residuals(
             for line in range(TILTS if indices is None else TILTS + 1):
                 _add(sums.scalars, (line, cluster), item(work.values, (line, lane)))
     return -1
+
+
+def along_axes(block: Array, assignments: Array, points: Array, axes: Array, out: Array) -> None:
+    rows, table = len(block), (points, np.float64, axes.size)
+    per_row = (assignments, np.int32, rows), (out, np.float64, rows)
+    admit(block, points.shape[1], table, (axes, np.float64, points.size), *per_row)
+    _along_axes[block.dtype](block, assignments, points, axes, out, WORKSPACE.record)
+
+
+@Kernel
+def _along_axes(
+    rows: Array, assignments: Array, points: Array, axes: Array, out: Array, record: Array
+) -> None:
+    work = record[0]
+    for start in range(0, len(rows), TILE):
+        count = min(TILE, len(rows) - start)
+        clusters = load_first(assignments, start, count, TILE)
+        lanes = (clusters >= 0) & (clusters < len(points)) & (1 << count) - 1
+        pair_up(work, rows.shape[1], from_lane(work, start), clusters)
+        store_first(out, start, count, residual_products(rows, points, axes, lanes, work))

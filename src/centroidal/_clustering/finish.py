@@ -1,0 +1,85 @@
+"""After the warm-up: exact assignments for all rows, and centres for what the samples missed."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._backends.protocol import UNUSED, Array
+from .._backends.sums import WEIGHT
+from .._runtime.settings import active_backend
+from .lloyd import Clusters, Lloyd
+from .relocation import find_mergers, merge_away, pair_off
+from .stage import Stage
+from .total_loss import Measures, measure
+
+LEAST_GAIN = 3e-4  # the share of the error that a missed cluster must save, to be worth two passes
+MOST_REPAIRS = 8
+FAR_ROWS = 256  # the worst-fitted ones, among which a missed cluster is looked for
+
+
+def finish(
+    stage: Stage, start: Callable[[Clusters], Lloyd], may_iterate: Callable[[], bool]
+) -> tuple[Lloyd, Measures]:
+    """Assign all rows exactly, giving a centre to any far cluster that the samples missed.
+
+    `start` makes a `Lloyd` on all rows. The stage is the warm-up's last.
+    """
+    lloyd, weights, empty = start(stage.lloyd.clusters), stage.weights, np.inf
+    for repairs_left in reversed(range(MOST_REPAIRS + 1)):
+        found = measure(
+            lloyd.partitions, lloyd.coordinates.maps, lloyd.metric, FAR_ROWS, assign=True
+        )
+        if not repairs_left or not len(found.worst.positions):
+            break
+        # With too few distinct rows, some clusters stay empty whatever is tried.
+        refill, empty = 0 < (now := int(np.count_nonzero(~found.used))) < empty, now
+        moved = _with_missed_clusters(
+            lloyd, found, weights * (found.weight / weights.sum()) * found.used
+        )
+        if not (refill or moved) or not may_iterate():
+            break
+        lloyd = start(moved or lloyd.clusters)
+        lloyd.assign_and_refill()
+        lloyd.step()
+        weights = lloyd.assigner.tallies.scalars[WEIGHT]
+    return lloyd, found
+
+
+def _with_missed_clusters(lloyd: Lloyd, found: Measures, weights: Array) -> Clusters | None:
+    """The clusters with centres moved to groups of far rows, if that lowers the error."""
+    metric, worst = lloyd.metric, found.worst
+    to_squares = 2 if metric.tilted else 1  # a loss is about half a squared distance
+    least_gain = LEAST_GAIN * found.loss * to_squares
+    if len(metric.centers) < 2 or (worst.losses * worst.weights).sum() * to_squares <= least_gain:
+        return None
+    order = worst.positions.argsort()
+    rows = lloyd.partitions.take(worst.positions[order], lloyd.coordinates.maps).astype(np.float64)
+    points, gains = _missed_clusters(
+        rows, worst.losses[order] * to_squares, worst.weights[order], least_gain
+    )
+    if not len(gains):
+        return None
+    mergers = find_mergers(metric.centers, weights, None)
+    taken, freed = pair_off(gains - least_gain, mergers, len(gains), splitting=False)
+    if not len(taken):
+        return None
+    centers = metric.centers.copy()
+    centers[mergers.partners[freed]] = merge_away(metric.centers, weights, freed, mergers)
+    centers[freed] = points[taken]
+    return Clusters(lloyd.coordinates.centers_at(centers), lloyd.clusters.indices)
+
+
+def _missed_clusters(
+    rows: Array, squares: Array, weights: Array, least_gain: float
+) -> tuple[Array, Array]:
+    """New centres among these rows, which lie so far from the present ones, and their gains."""
+    packed, centers, gains = active_backend().PackedBlock(rows), list[Array](), list[float]()
+    while True:
+        each = np.zeros(len(rows))
+        packed.reduce_costs(rows, squares, weights, each)
+        if not each[best := each.argmax()] > least_gain:
+            return np.reshape(centers, (-1, rows.shape[1])), np.array(gains)
+        before, squares = squares, squares.copy()
+        packed.reduce_costs(rows[best : best + 1], squares, UNUSED, UNUSED)
+        centers.append(np.average(rows[squares < before], 0, weights[squares < before]))
+        gains.append(each[best])

@@ -1,0 +1,49 @@
+"""The options that every fit shares."""
+
+import math
+from numbers import Real
+from typing import Any, NamedTuple
+
+from .._runtime.settings import whole_number
+from .efforts import EFFORTS
+from .seeding import kmeans_plus_plus, random_rows
+
+# Where there is no warm-up, "auto" is k-means++.
+SEEDINGS = {"auto": kmeans_plus_plus, "k-means++": kmeans_plus_plus, "random": random_rows}
+
+
+class Options(NamedTuple):
+    effort: Any = None
+    init: Any = "auto"
+    n_init: int = 1
+    max_iter: int = 300
+    tol: float | None = None
+    random_state: Any = None
+    progress: bool = False
+
+    @property
+    def automatic(self) -> bool:
+        return isinstance(self.init, str) and self.init == "auto"
+
+    @property
+    def effort_name(self) -> Any:
+        """None for plain Lloyd's algorithm."""
+        return "normal" if self.effort is None and self.automatic else self.effort
+
+
+def checked_options(options: Options) -> Options:
+    if not (
+        options.effort is None or (isinstance(options.effort, str) and options.effort in EFFORTS)
+    ):
+        raise ValueError(f'effort must be "quick", "normal" or "thorough", not {options.effort!r}')
+    if isinstance(options.init, str) and options.init not in SEEDINGS:
+        raise ValueError(
+            f'init must be "auto", "k-means++", "random" or an array, not {options.init!r}'
+        )
+    tol = options.tol
+    if not (tol is None or (isinstance(tol, Real) and 0 <= tol < math.inf)):
+        raise ValueError(f"tol must be a finite number, at least 0, not {tol!r}")
+    return options._replace(
+        n_init=whole_number(options.n_init, "n_init", 1),
+        max_iter=whole_number(options.max_iter, "max_iter", 1),
+    )
