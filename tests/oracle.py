@@ -65,3 +65,47 @@ def best_response(rows, assignments, centers, indices, radius, gram):
         if skew.any():
             result[k] = -radius * skew / np.sqrt(skew @ gram @ skew)
     return result
+
+
+def in_model_space(rows, model):
+    """A model's rows, centres and indices, where its distances are plain ones."""
+    centers, indices, factor = wide(model["centers"]), model.get("indices"), model.get("factor")
+    matrix, origin, rows = model.get("embed_op"), model.get("residual_origin"), wide(rows)
+    if origin is not None:
+        matrix, centers = (np.column_stack([a, np.zeros(len(a))]) for a in (matrix, centers))
+        indices = None if indices is None else np.column_stack([indices, np.zeros(len(indices))])
+        if model.get("normalize"):
+            rest = origin - product_in_order(product_in_order(origin[None], matrix), matrix.T)
+            matrix[:, -1], origin = unit_rows(rest)[0], 0 * origin
+        z, image = product_in_order(rows, matrix), product_in_order(origin[None], matrix)
+        lost = ((rows - origin) ** 2).sum(axis=-1) - ((z - image) ** 2).sum(axis=-1)
+        rows = np.column_stack([z[:, :-1], np.sqrt(np.maximum(lost, 0))])
+        kept, factor = (
+            factor,
+            np.diag([1.0] * len(z.T[1:]) + [model.get("residual_weight", 1) ** 0.5]),
+        )
+        if kept is not None:
+            factor[:-1, :-1] = kept if kept.ndim == 2 else np.diag(kept)
+    elif matrix is not None:
+        rows = product_in_order(rows, matrix)
+    if model.get("normalize"):
+        rows = unit_rows(rows)
+    if factor is None:
+        return rows, centers, indices
+    factor = factor if factor.ndim == 2 else np.diag(factor)
+    return [a if a is None else product_in_order(a, factor) for a in (rows, centers, indices)]
+
+
+def model_nearest(rows, model, k):
+    rows, centers, indices = in_model_space(rows, model)
+    return (
+        nearest(rows, centers, k)
+        if indices is None
+        else least(expectile_losses(rows, centers, indices), k)
+    )
+
+
+def model_label(rows, model):
+    order, s = model_nearest(rows, model, 2)
+    scales = model.get("scales", np.ones(len(model["centers"])))
+    return rule(order, s, model["lambda_open"] * scales[order[:, 0]])

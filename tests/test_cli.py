@@ -321,6 +321,24 @@ def test_summarize_refuses_expectile_losses():
         summarize(*results)
 
 
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--pca 3 --whiten", {"pca": 3, "whiten": True}),
+        ("--pca 3 --no-scales --no-residual", {"pca": 3, "scales": False, "residual": False}),
+        ("--index-radius 0.5", {"index_radius": 0.5}),
+    ],
+)
+def test_richer_models(run, flags, options):
+    model = Labeller.fit(ROWS, 5, random_state=0, **options)
+    assert run(f"fit rows.npy -o fitted --clusters 5 {flags}")["identity"] == model.identity
+    np.save("far.npy", 3 * ROWS)
+    assert run("report fitted far.npy -o out.png")["ood"] == (model.label(3 * ROWS) < 0).sum() > 0
+    assert run("label fitted far.npy -o out.npy --no-threshold")["ood"] == 0
+    updated = Labeller.fit(ROWS, 5, init=model, random_state=0)
+    assert run("fit rows.npy -o fitted --init fitted")["identity"] == updated.identity
+
+
 def test_fit_options_and_a_fit_that_does_not_converge(run, capsys):
     for flags, options in {
         "--effort thorough": {"effort": "thorough"},

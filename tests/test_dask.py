@@ -204,6 +204,14 @@ def test_threads_that_take_over_a_chunk_change_no_bit():
     assert_same([fit.centers for fit in fits[1:]], [fits[0].centers] * 2)
 
 
+def test_models_with_every_addition(client):
+    options = {"pca": 4, "index_radius": 0.5, "random_state": 0, "max_iter": 3}
+    found, expected = (Labeller.fit(X, 3, **options) for X in (UNEVEN, ROWS))
+    assert found.lambda_open == pytest.approx(expected.lambda_open)
+    for call in (lambda X: found.label(X, diagnostics=True), lambda X: found.nearest(X, 2)):
+        assert_same(dask.compute(*call(UNEVEN)), call(ROWS))
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 def test_warm_ups_match_those_in_memory(weighted):
     rows = blobs(40_000, 12, 30, spread=0.8)[0]

@@ -85,7 +85,8 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"centroidal_format": 2}, "version 2.*upgrade"),
+        ({"centroidal_format": 3}, "version 3.*upgrade"),
+        ({"scales": np.ones(3)}, "not those of version 1"),
         ({"centers": np.array([[None]])}, "centers is"),
         ({"lambda_open": -1.0}, "lambda_open"),
         ({"extra": 1}, "entries"),
@@ -175,7 +176,7 @@ def test_calibration_is_the_conformal_quantile(backend):
     with pytest.raises(ValueError, match="at least 99 calibration rows, but there are 98"):
         labeller.calibrate(rows[:98])
     with pytest.raises(ValueError, match="between 0 and 1"):
-        labeller.calibrate(rows, 1)
+        labeller.calibrate(rows, 1.01)
 
 
 @pytest.mark.parametrize(

@@ -151,8 +151,9 @@ def test_from_estimator():
         assert_same(
             [centroidal.Labeller.from_estimator(model.fit(ROWS)).label(ROWS)], [model.predict(ROWS)]
         )
-    with pytest.raises(TypeError, match="assign_expectile"):
-        centroidal.Labeller.from_estimator(ours.GeometricExpectileClustering(2).fit(ROWS))
+    geometry = centroidal.WeightedEuclideanGeometry(np.arange(1, 7))
+    model = ours.GeometricExpectileClustering(9, geometry=geometry).fit(ROWS)
+    assert_same([centroidal.Labeller.from_estimator(model).label(ROWS)], [model.predict(ROWS)])
 
 
 def test_from_an_open_set_estimator_keeps_the_threshold():
@@ -212,3 +213,44 @@ def test_open_set_with_few_rows_still_rejects(supervised):
         model.fit(ROWS[:53], truth[:53])
     assert (model.predict(ROWS + 5) == -1).all()
     assert metrics.adjusted_rand_score(truth, model.predict(ROWS)) > 0.95
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"pca": 3, "whiten": True}, {"metric": "cosine"}, {"index_radius": 0.5}, {"coverage": 1}],
+)
+def test_open_set_takes_the_options_of_a_model(options):
+    found = ours.OpenSetNearestCentroid(4, random_state=0, **options).fit(ROWS)
+    assert (
+        found.labeller_.identity
+        == centroidal.Labeller.fit(ROWS, 4, random_state=0, **options).identity
+    )
+    before = found.predict(CENTERS)
+    assert_same(
+        [found.set_params(warm_start=True, random_state=5).fit(ROWS[::-1]).predict(CENTERS)],
+        [before],
+    )
+    if "index_radius" not in options:
+        truth = centroidal.label_rows(ROWS, CENTERS)
+        found = ours.OpenSetNearestCentroid(random_state=0, **options).fit(ROWS, truth)
+        assert (found.predict(ROWS) == truth).mean() > 0.9
+
+
+def test_the_expectile_score_is_a_density():
+    rows = ROWS[:, :3] + np.random.default_rng(0).exponential(1, (1000, 3))
+    geometry = centroidal.GramGeometry(np.eye(3) + 0.5)
+    model = ours.GeometricExpectileClustering(2, 0.7, geometry=geometry, random_state=0).fit(rows)
+    points = rows.mean(axis=0) + 3 * np.random.default_rng(1).standard_normal((3000, 3))
+    drawn_from = (
+        np.exp(-np.square(points - rows.mean(axis=0)).sum(axis=1) / 18) / (18 * np.pi) ** 1.5
+    )
+    density = np.exp([model.score(point[None]) for point in points])
+    assert np.mean(density / drawn_from) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("skewed", [False, True])
+def test_a_grid_search_chooses_the_radius_that_suits(skewed):
+    rows = 3 * ROWS + skewed * np.random.default_rng(0).exponential(3, (1000, 1)) * np.eye(1, 6)
+    model = ours.GeometricExpectileClustering(4, n_init=3, random_state=0)
+    search = GridSearchCV(model, {"index_radius": [0, 0.8, 0.99]}, cv=3).fit(rows)
+    assert (search.best_params_["index_radius"] > 0) == skewed

@@ -45,6 +45,7 @@ class Query(NamedTuple):
     k: int  # neighbours that the result rests on; at most K
     lambda_open: float = np.inf
     codes: Array = np.empty(0, np.int64)  # (K + 1,): each centre's label, then that of outside
+    thresholds: Array = UNUSED  # (K,): each centre's own; `lambda_open` is then the greatest
 
 
 def winners_query(count: int) -> Query:
@@ -63,12 +64,12 @@ class Results(NamedTuple):
         return Results(self.winners[start:stop], self.values[start:stop], self.gaps[start:stop])
 
 
-def is_outside(s1: Any, lambda_open: float) -> Any:
+def is_outside(s1: Any, lambda_open: Any) -> Any:
     """The same as `s1 / lambda_open > 1`: even the next float up has a quotient above 1."""
     return s1 > lambda_open
 
 
-def margin_and_gap(s1: Any, s2: Any, lambda_open: float, sqrt: Any) -> tuple[Any, Any]:
+def margin_and_gap(s1: Any, s2: Any, lambda_open: Any, sqrt: Any) -> tuple[Any, Any]:
     """Serves NumPy arrays and SIMD vectors alike, given their square root."""
     return s1 / lambda_open - 1.0, sqrt(s2) - sqrt(s1)
 
@@ -161,6 +162,12 @@ class Backend(Protocol):
 
     def normalize(self, block: Array, out: Array) -> None:
         """`x / sqrt((x * x).sum())` in float64; NaN where that sum is 0 or not finite."""
+
+    def fill_residuals(self, block: Array, origin: Array, projected: Array, image: Array) -> None:
+        """Set the last column of `projected` to `sqrt(max(a - b, 0))`.
+
+        `a` is a row's squared distance from `origin`, and `b` its projection's from `image`.
+        """
 
     def tally(self, block: Array, old: Array, new: Array, weights: Array, tallies: Tallies) -> int:
         """Move each row whose assignment changed from its old cluster's tally to its new one's.

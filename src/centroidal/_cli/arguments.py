@@ -56,7 +56,10 @@ def build_parser() -> argparse.ArgumentParser:
             help="a Parquet column that is no feature; Parquet labels carry it; may be repeated",
         )
 
-    fit.add_argument("--clusters", type=int, required=True, metavar="K")
+    fit.set_defaults(embedded=False)
+    fit.add_argument(
+        "--clusters", type=int, metavar="K", help="needed, unless --init gives a model"
+    )
     fit.add_argument(
         "--pca", type=_auto_or_number, metavar="auto|N", help="project on principal axes first"
     )
@@ -65,9 +68,14 @@ def build_parser() -> argparse.ArgumentParser:
         type=float,
         default=0.99,
         metavar="C",
-        help="share of fresh rows to keep (0.99)",
+        help="share of fresh rows to keep (0.99); 1 keeps all",
     )
-    fit.add_argument("--metric", choices=["euclidean", "cosine"], default="euclidean")
+    fit.add_argument("--metric", choices=["euclidean", "cosine"], help="(euclidean)")
+    switch: dict[str, Any] = {"action": argparse.BooleanOptionalAction, "default": True}
+    fit.add_argument("--scales", **switch, help="a threshold for each cluster (on)")
+    fit.add_argument("--residual", **switch, help="count what --pca discards (on)")
+    fit.add_argument("--whiten", action="store_true", help="use the Mahalanobis distance")
+    fit.add_argument("--index-radius", type=float, metavar="R", help="fit expectile clusters")
     fit.add_argument(
         "--first", type=int, metavar="N", help="use only the first N frames, or rows if 2-D"
     )
@@ -80,8 +88,8 @@ def build_parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "--init",
         default="auto",
-        metavar="auto|k-means++|random",
-        help="how to start; without --effort, any but auto runs plain Lloyd's algorithm",
+        metavar="auto|k-means++|random|MODEL",
+        help="a model keeps its cluster ids; without --effort, all but auto run plain Lloyd",
     )
     fit.add_argument(
         "--n-init", type=int, default=1, metavar="N", help="starts to take the best of (1)"
@@ -90,6 +98,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--max-iter", type=int, default=300, metavar="N", help="most iterations on all rows (300)"
     )
     fit.add_argument("--seed", type=int, default=0, metavar="S", help="(0)")
+    label.add_argument("--no-threshold", action="store_true", help="give no valid row -1")
     label.add_argument(
         "--diagnostics",
         action=argparse.BooleanOptionalAction,

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._clustering.options import SEEDINGS
 from .._files.folders import find_files
 from .._files.ownership import Contents, contents, refuse_overwriting
 from .._files.row_file import Selection
@@ -47,7 +48,9 @@ def _note_skipped(paths: Sequence[Path], reason: str) -> None:
 def _shards(args: Namespace, writes: Contents, expected: Selection | None = None) -> Shards:
     """The rows to read, once it is known that the output can be written."""
     found = find_files(args.rows)
-    refuse_overwriting(args.output, [*found.files, args.model] if expected else found.files, writes)
+    refuse_overwriting(
+        args.output, [*found.files, args.model] if "model" in args else found.files, writes
+    )
     check_writable(args.output)
     key, ids = args.key and ",".join(args.key), tuple(dict.fromkeys(args.id_column))
     shards = Shards(found.files, (expected or Selection())._replace(key=key, id_columns=ids))
@@ -115,6 +118,9 @@ def _describe(model: Labeller, path: Path) -> Facts:
         "embedded_columns": width,
         "metric": "cosine" if model.normalize else "euclidean",
         "lambda_open": model.lambda_open,
+        "scales": model.scales is not None,
+        "residual": model.residual_origin is not None,
+        "expectile": model.indices is not None,
         "offset": model.offset,
         "identity": model.identity,
         "sha256": file_sha256(path),
@@ -131,19 +137,37 @@ def _rows_in_first(shards: Shards, frames: int) -> int:
     return frames * math.prod(shards.shape[1:])
 
 
+def _model_to_update(path: Path) -> Labeller:
+    if not path.exists():
+        raise ValueError(
+            f"--init must be {', '.join(SEEDINGS)} or a model, and {path} does not exist"
+        )
+    return Labeller.load(path)
+
+
 def fit(args: Namespace) -> Facts:
-    shards = _shards(args, "a model")
+    init = args.init if args.init in SEEDINGS else _model_to_update(Path(args.init))
+    if isinstance(init, Labeller):
+        shards, clusters = _shards_for(init, args, "a model"), len(init.centers)
+    elif args.clusters is None:
+        raise ValueError("--clusters is needed, unless --init gives a model")
+    else:
+        shards, clusters = _shards(args, "a model"), args.clusters
     count = shards.count if args.first is None else _rows_in_first(shards, args.first)
     try:
         model = Labeller.fit(
             shards.first_rows(count),
-            args.clusters,
+            clusters if args.clusters is None else args.clusters,
             pca=args.pca,
             coverage=args.coverage,
             metric=args.metric,
             sample=args.sample,
             effort=args.effort,
-            init=args.init,
+            scales=args.scales,
+            residual=args.residual,
+            whiten=args.whiten,
+            index_radius=args.index_radius,
+            init=init,
             n_init=args.n_init,
             max_iter=args.max_iter,
             random_state=args.seed,
@@ -169,7 +193,7 @@ def label(args: Namespace) -> Facts:
     diagnostics = suffix != ".npy" if args.diagnostics is None else args.diagnostics
     if diagnostics and suffix == ".npy":
         raise ValueError("a .npy holds labels alone; write diagnostics to .npz or .parquet")
-    model = _model(args)
+    model = _model(args).without_threshold() if args.no_threshold else _model(args)
     shards, outside = _shards_for(model, args, "labels"), 0
     dtypes: list[Any] = [model.label_dtype] + [np.dtype(np.float64)] * 2 * diagnostics
     with WRITERS[suffix](args.output, shards, dtypes, list(dict.fromkeys(args.id_column))) as write:

@@ -1,5 +1,6 @@
 """The public clustering calls."""
 
+from dataclasses import replace
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -93,7 +94,8 @@ def kmeans(
         If `X` does not hold dense real numbers.
     """
     options = Options(effort, init, n_init, max_iter, tol, random_state, progress)
-    return fit(_weighted(X, sample_weight), n_clusters, coordinates_of_metric(metric), options)
+    result = fit(_weighted(X, sample_weight), n_clusters, coordinates_of_metric(metric), options)
+    return replace(result, metric=metric)
 
 
 @public_call
@@ -145,7 +147,8 @@ def expectile_clustering(
     coordinates = coordinates_of_geometry(geometry, partitions.width)
     strategy = BoundStrategy(index_strategy, index_radius, geometry, coordinates)
     options = Options(effort, init, n_init, max_iter, tol, random_state, progress)
-    return fit(partitions, n_clusters, coordinates, options, strategy)
+    result = fit(partitions, n_clusters, coordinates, options, strategy)
+    return replace(result, geometry=geometry, index_radius=strategy.radius)
 
 
 @overload

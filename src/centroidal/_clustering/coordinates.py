@@ -8,7 +8,7 @@ import numpy as np
 from .._backends.forking import no_fork
 from .._backends.protocol import Array
 from .._rows.checks import real_array
-from .._rows.mapped import ColumnScales, LinearMap, RowMap, UnitLength, apply_maps
+from .._rows.mapped import RowMap, UnitLength, apply_maps, factor_map
 from .geometries import (
     EuclideanGeometry,
     GramGeometry,
@@ -71,10 +71,11 @@ def coordinates_of_metric(metric: str) -> Coordinates:
     return Coordinates((UnitLength(),), spherical=True) if metric == "cosine" else Coordinates()
 
 
-def coordinates_of_geometry(geometry: Any, width: int) -> Coordinates:
+def factor_of(geometry: Any, width: int) -> Array | None:
+    """What takes the geometry to a Euclidean one: nothing, a scale for each column, or a matrix."""
     geometry = geometry_or_euclidean(geometry)
     if type(geometry) in (EuclideanGeometry, UnspecifiedGeometry):
-        return Coordinates()
+        return None
     if type(geometry) is WeightedEuclideanGeometry:
         gram = geometry.weights
     elif type(geometry) is GramGeometry:
@@ -87,9 +88,16 @@ def coordinates_of_geometry(geometry: Any, width: int) -> Coordinates:
         raise ValueError(f"the geometry has {len(gram)} dimensions, but the rows have {width}")
     if gram.ndim == 2 and (np.diag(gram) > 0).all() and np.count_nonzero(gram) == width:
         gram = np.diag(gram)
-    if gram.ndim == 1:
-        return Coordinates((), (ColumnScales(np.sqrt(gram)),), (ColumnScales(1 / np.sqrt(gram)),))
-    factor = cholesky_factor(gram)
+    return np.sqrt(gram) if gram.ndim == 1 else cholesky_factor(gram)
+
+
+def coordinates_of_factor(factor: Array | None) -> Coordinates:
+    if factor is None:
+        return Coordinates()
     with no_fork():
-        inverse = np.linalg.inv(factor)
-    return Coordinates((), (LinearMap(factor),), (LinearMap(inverse),))
+        inverse = 1 / factor if factor.ndim == 1 else np.linalg.inv(factor)
+    return Coordinates((), (factor_map(factor),), (factor_map(inverse),))
+
+
+def coordinates_of_geometry(geometry: Any, width: int) -> Coordinates:
+    return coordinates_of_factor(factor_of(geometry, width))

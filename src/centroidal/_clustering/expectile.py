@@ -15,7 +15,7 @@ from .total_loss import Measures
 
 MOST_STEPS = 2000  # gradient steps for a centre once rows stay put; until then it takes one
 
-IndexUpdate = Callable[[Partitions, Clusters], Array]
+IndexUpdate = Callable[[Partitions, Coordinates, Clusters], Array]
 
 
 class ExpectileLloyd(Lloyd):
@@ -73,7 +73,7 @@ class ExpectileLloyd(Lloyd):
             self._descend(steps)
         else:
             super().step()
-        indices = self._update_indices(self.partitions, self.clusters)
+        indices = self._update_indices(self.partitions, self.coordinates, self.clusters)
         self.clusters = self.clusters._replace(indices=indices)
 
     def _descend(self, steps: int) -> None:

@@ -1,6 +1,7 @@
 """The best of several starts, for k-means and expectiles, in memory, on disk or on Dask."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,8 @@ class ClusterResult:
         Iterations on all rows after any warm-up; at least 1.
     converged : bool
         False if `max_iter` ended the fit.
+    metric, geometry, index_radius
+        As the fit was given them; the radius is None for k-means.
     """
 
     assignments: NDArray[np.int32]
@@ -41,6 +44,9 @@ class ClusterResult:
     objective: float
     n_iterations: int
     converged: bool
+    metric: str = "euclidean"
+    geometry: Any = None
+    index_radius: float | None = None
 
 
 def fit(

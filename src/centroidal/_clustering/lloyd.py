@@ -25,6 +25,8 @@ class Clusters(NamedTuple):
 class Lloyd:
     """One start of k-means."""
 
+    lasting = 0  # so many of the first clusters stay where they are if they get no rows
+
     def __init__(self, partitions: Partitions, coordinates: Coordinates, start: Clusters) -> None:
         self.partitions, self.coordinates, self.clusters = partitions, coordinates, start
         self.assigner = Assigner(partitions, coordinates.maps, Metric(start.centers))
@@ -36,20 +38,23 @@ class Lloyd:
     def assign_and_refill(self) -> int:
         """Assign every row, and fill empty clusters. Returns how many rows changed cluster."""
         moved = self.assigner.assign(self.metric)
-        while len(empty := self.assigner.empty):
+        while len(self.assigner.empty) and len(empty := self._refillable()):
             if not len(rows := self._worst_fitted(len(empty))):
                 break
             before = self.clusters
             centers, indices = self.clusters = Clusters(*map(np.copy, before))
             centers[empty[: len(rows)]], indices[empty[: len(rows)]] = rows, 0
             changed = self.assigner.assign(self.metric)
-            if len(self.assigner.empty) >= len(empty):
+            if len(self._refillable()) >= len(empty):
                 # Equal rows only changed hands, and would do so for ever.
                 self.clusters = before
                 self.assigner.assign(self.metric)
                 break
             moved += changed
         return moved
+
+    def _refillable(self) -> Array:
+        return self.assigner.empty[self.assigner.empty >= self.lasting]
 
     def update(self, moved: int, tolerance: float) -> bool:
         """Move the clusters, given how many rows moved. Returns whether the fit has converged.

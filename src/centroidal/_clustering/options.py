@@ -4,12 +4,20 @@ import math
 from numbers import Real
 from typing import Any, NamedTuple
 
+from .._backends.protocol import Array
 from .._runtime.settings import whole_number
 from .efforts import EFFORTS
 from .seeding import kmeans_plus_plus, random_rows
 
 # Where there is no warm-up, "auto" is k-means++.
 SEEDINGS = {"auto": kmeans_plus_plus, "k-means++": kmeans_plus_plus, "random": random_rows}
+
+
+class Continued(NamedTuple):
+    """As an `init`: earlier clusters, in the coordinates of centres, whose ids must last."""
+
+    centers: Array
+    indices: Array | None
 
 
 class Options(NamedTuple):

@@ -8,9 +8,10 @@ import numpy as np
 from .._backends.metrics import Metric
 from .._backends.protocol import Array
 from .._backends.sums import ResidualSums, zero_residual_sums
-from .._rows.mapped import RowMap
+from .._rows.mapped import RowMap, UnitLength, apply_maps
 from .._rows.partitions import Partition, Partitions, sum_blocks
 from .._runtime.settings import active_backend
+from .coordinates import Coordinates
 
 RUN_VALUES = 2**20  # fixes where partial sums meet, and so their bits
 
@@ -46,6 +47,17 @@ def residual_sums(
         total = ResidualSums(*map(np.add, total, result))
     check_sums(np.concatenate(total, axis=None))
     return total
+
+
+def class_means(
+    partitions: Partitions, coordinates: Coordinates, classes: Array, count: int
+) -> Array:
+    """In the coordinates of centres. Rows of class -1 are left out."""
+    width = apply_maps(np.zeros((1, partitions.width)), coordinates.of_rows).shape[1]
+    partitions.give("assignments", classes, lambda values: values.astype(np.int32))
+    zeros = np.zeros((count, width))  # about zero, and with no tilt, residuals are the rows
+    sums = residual_sums(partitions, coordinates.of_rows, Metric(zeros, zeros))
+    return apply_maps(sums.vector / sums.weight[:, None], [UnitLength()] * coordinates.spherical)
 
 
 def check_sums(sums: Array) -> None:

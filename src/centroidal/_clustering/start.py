@@ -16,7 +16,7 @@ from .efforts import EFFORTS, Effort
 from .expectile import ExpectileLloyd
 from .finish import finish
 from .lloyd import Clusters, Lloyd
-from .options import SEEDINGS, Options
+from .options import SEEDINGS, Continued, Options
 from .residuals import check_sums
 from .samples import Sample
 from .seeding import kmeans_plus_plus, random_rows
@@ -46,6 +46,10 @@ class Start:
 
     def fit(self) -> Outcome:
         effort, tol = EFFORTS.get(self.options.effort_name), self.options.tol
+        if effort and self._lasting:  # moving a centre far would give its id to other rows
+            effort = (
+                effort._replace(relocating=0, breaths=0) if self._lasting == self.count else None
+            )
         if effort is None or self._is_too_small_for(effort):
             clusters = self._with_indices(self._seeds(self.whole))
             return self._plain_lloyd(clusters, 1e-4 if tol is None else tol)
@@ -60,6 +64,7 @@ class Start:
         settling = self._may_iterate if warm_up.reaches_all_rows else at_most(self.options.max_iter)
         stage = self._warm_up(warm_up, effort, strategy, None if then_plain else settling)
         repairing = (lambda: True) if then_plain else self._may_iterate
+        repairing = at_most(0) if self._lasting else repairing
         lloyd, found = finish(stage, partial(self._lloyd, self.whole), repairing)
         if then_plain:
             return self._plain_lloyd(lloyd.clusters, 1e-4 if tol is None else tol)
@@ -67,6 +72,10 @@ class Start:
         if not self.iterations:  # the last pass counts as one
             self._may_iterate()
         return Outcome(lloyd.clusters, lloyd.objective_of(found), not stage.cut_short)
+
+    @property
+    def _lasting(self) -> int:
+        return len(init.centers) if isinstance(init := self.options.init, Continued) else 0
 
     def _is_too_small_for(self, effort: Effort) -> bool:
         """Whether Python's share of a warm-up would take longer than k-means++ and Lloyd do."""
@@ -87,6 +96,9 @@ class Start:
         init = self.options.init
         if isinstance(init, str):
             return SEEDINGS[init](sample.partitions, sample.coordinates, self.count, self.rng)
+        if isinstance(init, Continued):
+            # New clusters start as repeats, which get no rows and so move to the worst-fitted ones.
+            return np.resize(init.centers, (self.count, init.centers.shape[1])).astype(np.float64)
         partitions, coordinates, _ = self.whole
         centers, shape = real_array(init, "init"), (self.count, partitions.width)
         if centers.shape != shape:
@@ -100,6 +112,8 @@ class Start:
     def _with_indices(self, centers: Array) -> Clusters:
         if self.strategy is None:
             return Clusters(centers, np.zeros_like(centers))
+        if isinstance(init := self.options.init, Continued) and init.indices is not None:
+            return Clusters(centers, np.resize(init.indices, centers.shape))
         return Clusters(centers, self.strategy.initialize(centers.shape, self.rng))
 
     def _lloyd(self, sample: Sample, clusters: Clusters) -> Lloyd:
@@ -144,7 +158,7 @@ class Start:
     def _plain_lloyd(self, clusters: Clusters, tol: float) -> Outcome:
         """Iterate on all rows until the centres shift by at most `tol` mean column variances."""
         lloyd, assigned_to = self._lloyd(self.whole, clusters), None
-        tolerance, converged = -1.0, False
+        tolerance, converged, lloyd.lasting = -1.0, False, self._lasting
         while not converged and self._may_iterate():
             moved = lloyd.assign_and_refill()
             if tol and assigned_to is None:

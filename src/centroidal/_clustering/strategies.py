@@ -248,14 +248,14 @@ class BoundStrategy:
     def initialize(self, shape: tuple[int, ...], rng: np.random.RandomState | None) -> Array:
         return self._checked(self._strategy.initialize(*shape, self.radius, rng), shape)
 
-    def update(self, partitions: Partitions, clusters: Clusters) -> Array:
+    def update(self, partitions: Partitions, coordinates: Coordinates, clusters: Clusters) -> Array:
         if not self._responds:
             assignments = partitions.assignments().reshape(-1).copy()
             args = (partitions.as_matrix(), assignments, *map(np.copy, clusters), self.radius)
             return self._checked(self._strategy.update(*args), clusters.centers.shape)
         # Not through the public method, which has no place for weights.
         if self._inherits:
-            return best_response(partitions, self._coordinates, clusters, self.radius)
+            return best_response(partitions, coordinates, clusters, self.radius)
         own = coordinates_of_geometry(self._strategy.geometry, partitions.width)
         indices = best_response(partitions, own, clusters, self.radius)
         return self._checked(indices, indices.shape)

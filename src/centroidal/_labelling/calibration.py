@@ -4,17 +4,29 @@ import math
 from fractions import Fraction
 from numbers import Real
 
+import numpy as np
+
 from .._backends.protocol import Array
 
 
 def _exact(coverage: float) -> Fraction:
-    if not isinstance(coverage, Real) or not 0 < coverage < 1:
-        raise ValueError(f"coverage must lie strictly between 0 and 1, not {coverage!r}")
+    if not isinstance(coverage, Real) or not 0 < coverage <= 1:
+        raise ValueError(
+            f"coverage must lie between 0 and 1, or be 1 for no threshold, not {coverage!r}"
+        )
     return Fraction(str(coverage))  # 0.99 as typed: its float would ask for one row more or less
 
 
 def rows_needed(coverage: float) -> int:
-    return math.ceil(_exact(coverage) / (1 - _exact(coverage)))
+    return 0 if _exact(coverage) == 1 else math.ceil(_exact(coverage) / (1 - _exact(coverage)))
+
+
+def scaled_scores(winners: Array, s1: Array, scales: Array | None) -> Array:
+    """For each row, the least `lambda_open` that keeps it."""
+    if scales is None:
+        return s1
+    scores = s1 / scales[winners]
+    return np.where(scores * scales[winners] < s1, np.nextafter(scores, np.inf), scores)
 
 
 def conformal_threshold(s1: Array, coverage: float) -> float:

@@ -116,7 +116,10 @@ def label_rows(
     matrix = checked_centers(centers)
     rule = checked_rule(len(matrix), lambda_open, local_of_old, offset)
     results = run_job(
-        _matching(label_job(matrix, rule, diagnostics, on_invalid), centers), z, out, progress
+        _matching(label_job(Metric(matrix), rule, diagnostics, on_invalid), centers),
+        z,
+        out,
+        progress,
     )
     return tuple(results) if diagnostics else results[0]
 

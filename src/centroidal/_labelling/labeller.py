@@ -9,41 +9,35 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from .._backends.metrics import Metric
-from .._backends.protocol import MAX_WIDTH, Array
+from .._backends.protocol import Array
 from .._clustering.coordinates import MetricName
 from .._clustering.efforts import EffortName
+from .._clustering.geometries import Geometry
 from .._clustering.options import Options
 from .._pca.operator import PCAOperator, PCAPolicy
-from .._rows.checks import checked_centers, finite_matrix
 from .._rows.columns import column_notes, notes_of_centers
+from .._rows.dask import computed
 from .._rows.driver import RowJob, run_job
-from .._rows.mapped import LinearMap, UnitLength
 from .._rows.searching import neighbours_job
 from .._rows.types import Diagnosed, Floats, Labels, RandomSeed, RowsLike
 from .._runtime.atomic import StrPath
 from .._runtime.public import public_call
+from .._runtime.settings import whole_number
 from . import model_file
-from .calibration import conformal_threshold, rows_needed
+from .calibration import conformal_threshold, rows_needed, scaled_scores
 from .estimators import fields_of_estimator
 from .identities import array_sha256, check_sha256
 from .judges import judge_rule, stored_operator
-from .rule import OnInvalid, checked_rule, label_job
+from .placement import Placement, checked_placement
+from .rule import OnInvalid, checked_rule, checked_scales, checked_threshold, label_job
+from .spaces import Space
 from .training import Training, train
 
 _run_job = public_call(run_job)  # cheaper than wrapping methods that take keywords
 
 
-def _operator(embed_op: Any, width: int) -> Array:
-    given = embed_op.embed_op if isinstance(embed_op, PCAOperator) else embed_op
-    matrix = finite_matrix(given, "embed_op", "(D, d)").astype(np.float64)
-    if matrix.shape[1] != width or not 1 <= len(matrix) <= MAX_WIDTH:
-        raise ValueError(
-            f"embed_op must have shape (D, {width}) with D from 1 to {MAX_WIDTH:,} "
-            f"to match the centres, not {matrix.shape}"
-        )
-    matrix.flags.writeable = False
-    return matrix
+def _view(array: Array | None) -> Array | None:
+    return None if array is None else array.view()
 
 
 class Labeller:
@@ -61,6 +55,18 @@ class Labeller:
         Projects rows first; `label` then takes `D` columns.
     normalize : bool
         Scale rows to unit length, after any projection.
+    scales : array of shape (K,), optional
+        Centre `i` accepts up to `lambda_open * scales[i]`.
+    indices : array of shape (K, d), optional
+        Index vectors, so that expectile loss takes the place of squared distance.
+    factor : array of shape (d,) or (d, d), optional
+        Rows, centres and indices are multiplied by it last: a geometry, or whitening.
+    residual_origin : array of shape (D,), optional
+        A point of the subspace that `embed_op` spans. A row's distance from that then counts too.
+    residual_weight : float
+        What its square is multiplied by.
+    lambda_embedded : float, optional
+        The threshold for `label_embedded`, which sees no residual; by default `lambda_open`.
     notes : mapping, optional
         Saved with the model as JSON, in at most 65,536 bytes.
 
@@ -74,7 +80,7 @@ class Labeller:
         If the largest label does not fit in int64.
     """
 
-    __slots__ = ("_centers", "_jobs", "_normalize", "_notes", "_projection", "_rule", "_searches")
+    __slots__ = ("_jobs", "_lambda_embedded", "_notes", "_placement", "_rule")
 
     @public_call
     def __init__(
@@ -86,20 +92,38 @@ class Labeller:
         *,
         embed_op: RowsLike | PCAOperator | None = None,
         normalize: bool = False,
+        scales: RowsLike | None = None,
+        indices: RowsLike | None = None,
+        factor: RowsLike | None = None,
+        residual_origin: RowsLike | None = None,
+        residual_weight: float = 1.0,
+        lambda_embedded: float | None = None,
         notes: Mapping[str, Any] | None = None,
     ) -> None:
-        self._centers = checked_centers(centers, copy=True)
-        self._centers.flags.writeable = False
-        count, width = self._centers.shape
+        given: tuple[Any, ...] = (
+            centers,
+            indices,
+            embed_op,
+            normalize,
+            factor,
+            residual_origin,
+            residual_weight,
+        )
+        self._placement = checked_placement(Placement(*given))
+        count = len(self._placement.centers)
         self._rule = checked_rule(count, lambda_open, local_of_old, offset)
-        self._projection = None if embed_op is None else LinearMap(_operator(embed_op, width))
-        self._normalize = bool(normalize)
+        if scales is not None:
+            self._rule = self._rule._replace(scales=checked_scales(scales, count))
+        self._lambda_embedded = self._rule.lambda_open
+        if residual_origin is None and (lambda_embedded is not None or residual_weight != 1):
+            raise ValueError("lambda_embedded and residual_weight need a residual_origin")
+        if lambda_embedded is not None:
+            self._lambda_embedded = checked_threshold(lambda_embedded, "lambda_embedded")
         columns = notes_of_centers(centers) if embed_op is None else {}
         if isinstance(embed_op, PCAOperator):
             columns = column_notes(embed_op.columns)
         self._notes = model_file.encoded_notes(columns | dict(notes or {}))
-        self._searches = neighbours_job(Metric(self._centers), 1).workers  # shared by its jobs
-        self._jobs: dict[tuple[bool, bool, OnInvalid], RowJob] = {}
+        self._jobs: dict[object, RowJob] = {}
 
     # ---- other ways to make one
 
@@ -112,16 +136,21 @@ class Labeller:
         *,
         pca: PCAPolicy | int | Literal["auto"] | None = None,
         coverage: float = 0.99,
-        metric: MetricName = "euclidean",
+        metric: MetricName | None = None,
         sample: int | None = None,
+        scales: bool = True,
+        residual: bool = True,
+        whiten: bool = False,
+        index_radius: float | None = None,
+        geometry: Geometry | None = None,
         effort: EffortName | None = None,
-        init: str | RowsLike = "auto",
+        init: "str | RowsLike | Labeller" = "auto",
         n_init: int = 1,
         max_iter: int = 300,
         random_state: RandomSeed = None,
         progress: bool = False,
     ) -> "Labeller":
-        """Fit an optional PCA and k-means, then calibrate on rows held out of both.
+        """Fit an optional PCA and clusters, then calibrate on rows held out of both.
 
         Parameters
         ----------
@@ -130,12 +159,24 @@ class Labeller:
         pca : PCAPolicy, a number of axes or "auto", optional
             Project on principal axes first.
         coverage : float
-            The share of fresh rows from the same source to keep, between 0 and 1.
-        metric : {"euclidean", "cosine"}
+            The share of fresh rows from the same source to keep; 1 keeps every valid row.
+        metric : {"euclidean", "cosine"}, optional
+            By default Euclidean, or that of the model to update.
         sample : int, optional
             Load so many rows, drawn uniformly, and fit on those alone.
-        effort, init, n_init, max_iter, random_state, progress
-            As for `kmeans`. An array `init` has the rows' D columns.
+        scales : bool
+            Give each cluster a threshold that suits its spread.
+        residual : bool
+            With `pca`, count a row's distance from the retained subspace.
+        whiten : bool
+            Use the Mahalanobis distance under the pooled covariance within clusters.
+        index_radius, geometry : optional
+            As for `expectile_clustering`. A radius makes this an expectile model.
+        init : as for `kmeans`, or a Labeller
+            An array has the rows' D columns. A Labeller is updated: its cluster ids, operator,
+            metric and geometry stay, and any further clusters take the next ids.
+        effort, n_init, max_iter, random_state, progress
+            As for `kmeans`.
 
         Returns
         -------
@@ -149,7 +190,20 @@ class Labeller:
             column, or an invalid row, which it names.
         """
         options = Options(effort, init, n_init, max_iter, None, random_state, progress)
-        training = Training(n_clusters, pca, coverage, metric, sample, options)
+        training = Training(
+            n_clusters,
+            options,
+            pca=pca,
+            coverage=coverage,
+            metric=metric,
+            sample=sample,
+            scales=scales,
+            residual=residual,
+            whiten=whiten,
+            index_radius=index_radius,
+            geometry=geometry,
+            earlier=init if isinstance(init, Labeller) else None,
+        )
         model: Labeller = train(cls, rows, training)
         return model
 
@@ -164,7 +218,7 @@ class Labeller:
 
     @classmethod
     def from_estimator(cls, fitted: Any) -> "Labeller":
-        """From a fitted scikit-learn `KMeans` or `MiniBatchKMeans`, or a trained `faiss.Kmeans`.
+        """From a `ClusterResult`, or a fitted estimator of ours, scikit-learn's or faiss's.
 
         Before its fit, `fitted` is a `ValueError`. Another kind of object is a `TypeError`.
         """
@@ -223,18 +277,33 @@ class Labeller:
         rows : rows of shape (..., D)
             At least `coverage / (1 - coverage)` of them, not used to fit the centres.
         coverage : float
-            Between 0 and 1.
+            Between 0 and 1; 1 gives no threshold.
 
         Raises
         ------
         ValueError
             For too few rows, another width, or an invalid row.
         """
-        rows_needed(coverage)
-        job = self._taking_rows(neighbours_job(Metric(self._centers), 1, np.int32), embedded=False)
-        s1 = np.asarray(run_job(job, rows)[1]).reshape(-1)
-        notes = self.notes | {"coverage": float(coverage), "calibration_rows": s1.size}
-        return self._copy(lambda_open=conformal_threshold(s1, coverage), notes=notes)
+        if not rows_needed(coverage):
+            return self.without_threshold()
+        space = self._placement.raw_space()
+        scores = self._scores(space, rows)
+        changes: dict[str, Any] = {"lambda_open": conformal_threshold(scores, coverage)}
+        if self.residual_origin is not None and self.embed_op is not None:
+            projected = self._scores(self._placement.embedded_space().after(self.embed_op), rows)
+            changes["lambda_embedded"] = conformal_threshold(projected, coverage)
+        notes = self.notes | {"coverage": float(coverage), "calibration_rows": scores.size}
+        return self._copy(**changes, notes=notes)
+
+    def _scores(self, space: Space, rows: Any) -> Array:
+        job = self._taking_rows(neighbours_job(space.metric, 1, np.int32), space, embedded=False)
+        winners, s1 = computed(run_job(job, rows))
+        return scaled_scores(winners.reshape(-1), s1.reshape(-1), self._rule.scales)
+
+    def without_threshold(self) -> "Labeller":
+        """A copy that gives every valid row its nearest centre's label."""
+        notes = self.notes | {"coverage": 1.0, "calibration_rows": 0}
+        return self._copy(lambda_open=math.inf, lambda_embedded=None, notes=notes)
 
     def with_notes(self, **notes: Any) -> "Labeller":
         """A copy with these `notes` added. They must fit in 65,536 bytes of JSON."""
@@ -245,7 +314,7 @@ class Labeller:
     @property
     def centers(self) -> NDArray[np.floating[Any]]:
         """Of shape `(K, d)`, and read-only."""
-        return self._centers.view()
+        return self._placement.centers.view()
 
     @property
     def lambda_open(self) -> float:
@@ -265,12 +334,42 @@ class Labeller:
     @property
     def embed_op(self) -> Floats | None:
         """The `(D, d)` projection, if there is one."""
-        return self._projection.matrix.view() if self._projection else None
+        return _view(self._placement.embed_op)
 
     @property
     def normalize(self) -> bool:
         """Whether rows are scaled to unit length."""
-        return self._normalize
+        return self._placement.normalize
+
+    @property
+    def scales(self) -> Floats | None:
+        """What each centre's threshold is multiplied by, if they differ."""
+        return _view(self._rule.scales)
+
+    @property
+    def indices(self) -> Floats | None:
+        """The `(K, d)` index vectors of an expectile model."""
+        return _view(self._placement.indices)
+
+    @property
+    def factor(self) -> Floats | None:
+        """The geometry or whitening, if there is one."""
+        return _view(self._placement.factor)
+
+    @property
+    def residual_origin(self) -> Floats | None:
+        """A point of the retained subspace, if a row's distance from that counts."""
+        return _view(self._placement.residual_origin)
+
+    @property
+    def residual_weight(self) -> float:
+        """What that distance's square is multiplied by."""
+        return self._placement.residual_weight
+
+    @property
+    def lambda_embedded(self) -> float:
+        """The threshold for `label_embedded`."""
+        return self._lambda_embedded
 
     @property
     def label_dtype(self) -> np.dtype[np.signedinteger[Any]]:
@@ -294,9 +393,11 @@ class Labeller:
         model_file.write(path, self._fields())
 
     def _fields(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name) for name in model_file.MEMBERS if name != "centroidal_format"
+        absent = {
+            "centroidal_format",
+            *(model_file.RESIDUAL if self.residual_origin is None else ()),
         }
+        return {name: getattr(self, name) for name in model_file.MEMBERS if name not in absent}
 
     def _copy(self, **changes: Any) -> "Labeller":
         return Labeller(**self._fields() | changes)
@@ -305,8 +406,8 @@ class Labeller:
         return partial(Labeller, **self._fields()), ()
 
     def __repr__(self) -> str:
-        count, width = self._centers.shape
-        raw = f", from {len(self._projection.matrix)}" if self._projection else ""
+        count, width = self.centers.shape
+        raw = "" if self.embed_op is None else f", from {len(self.embed_op)}"
         return (
             f"<Labeller: {count} centres, {width} columns{raw}, lambda_open={self.lambda_open:g}>"
         )
@@ -430,26 +531,60 @@ class Labeller:
         """As `label`, for rows `z` of shape `(..., d)` that `embed_op` has already projected.
 
         `diagnostics`, `on_invalid`, `out`, `progress`, the results and the errors are the same.
+        What the projection discarded cannot count here, so the threshold is `lambda_embedded`.
         """
         key = (True, diagnostics, on_invalid)
         results = _run_job(self._jobs.get(key) or self._add_job(*key), z, out, progress)
         return tuple(results) if diagnostics else results[0]
 
+    @public_call
+    def nearest(self, rows: RowsLike, k: int = 1) -> tuple[NDArray[np.int64], Floats]:
+        """Each row's `k` nearest centres in the model's own space, whether it is flagged or not.
+
+        Parameters
+        ----------
+        rows : rows of shape (..., D)
+        k : int
+            From 1 to K. Ties go to the lowest index.
+
+        Returns
+        -------
+        indices : int64 array of shape (..., k)
+            Into `centers`.
+        squared_distances : float64 array of shape (..., k)
+            Those that the threshold is compared with: whitened, with the residual, or losses.
+
+        Raises
+        ------
+        ValueError
+            For a bad `k`, another width, or an invalid row, which it names.
+        """
+        k = whole_number(k, "k", 1, len(self._placement.centers))
+        if k not in self._jobs:
+            space = self._placement.raw_space()
+            self._jobs[k] = self._taking_rows(
+                neighbours_job(space.metric, k), space, embedded=False
+            )
+        indices, squares = run_job(self._jobs[k], rows)
+        return indices, squares
+
+    @public_call
     def _add_job(self, embedded: bool, diagnostics: bool, on_invalid: OnInvalid) -> RowJob:
+        space = self._placement.embedded_space() if embedded else self._placement.raw_space()
+        rule = self._rule._replace(lambda_open=self._lambda_embedded) if embedded else self._rule
         job = self._taking_rows(
-            label_job(self._centers, self._rule, diagnostics, on_invalid), embedded
+            label_job(space.metric, rule, diagnostics, on_invalid), space, embedded
         )
         return self._jobs.setdefault((embedded, diagnostics, on_invalid), job)
 
-    def _taking_rows(self, job: RowJob, embedded: bool) -> RowJob:
-        """Make a job on the centres take this model's rows, raw or `embedded`."""
-        job.workers, job.maps = self._searches, [UnitLength()] * self._normalize
-        if self._projection and embedded:
-            job.hint_by_width = {len(self._projection.matrix): "; for raw descriptors use label"}
+    def _taking_rows(self, job: RowJob, space: Space, embedded: bool) -> RowJob:
+        """Make a job in the model's space take its rows, raw or `embedded`."""
+        job.maps, job.width, operator = space.maps, self.centers.shape[1], self.embed_op
+        if operator is not None and embedded:
+            job.hint_by_width = {len(operator): "; for raw descriptors use label"}
             return job
         job.columns = self.notes
-        if self._projection:
+        if operator is not None:
             job.hint_by_width = {job.width: "; for projected rows use label_embedded"}
-            job.width, job.width_hint = len(self._projection.matrix), " by embed_op"
-            job.maps = [self._projection, *job.maps]
+            job.width, job.width_hint = len(operator), " by embed_op"
         return job

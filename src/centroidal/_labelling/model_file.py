@@ -14,10 +14,10 @@ from .._backends.protocol import MAX_CENTERS, MAX_WIDTH, Array
 from .._runtime.atomic import StrPath, replacing
 from .identities import array_sha256, check_sha256, stream_sha256
 
-VERSION = 1
+VERSION = 2
 MAX_NOTES = 65_536  # bytes of JSON
 
-# Each member's dtype and largest shape. Only embed_op may be absent.
+# Each member's dtype and largest shape.
 MEMBERS: dict[str, tuple[str, tuple[int, ...]]] = {
     "centroidal_format": ("<i8", ()),
     "centers": ("<f8", (MAX_CENTERS, MAX_WIDTH)),
@@ -26,13 +26,22 @@ MEMBERS: dict[str, tuple[str, tuple[int, ...]]] = {
     "offset": ("<i8", ()),
     "normalize": ("|b1", ()),
     "embed_op": ("<f8", (MAX_WIDTH, MAX_WIDTH)),
+    "scales": ("<f8", (MAX_CENTERS,)),
+    "indices": ("<f8", (MAX_CENTERS, MAX_WIDTH)),
+    "factor": ("<f8", (MAX_WIDTH, MAX_WIDTH)),  # or only its diagonal, as one axis
+    "residual_origin": ("<f8", (MAX_WIDTH,)),
+    "residual_weight": ("<f8", ()),
+    "lambda_embedded": ("<f8", ()),
     "notes": ("|u1", (MAX_NOTES,)),
 }
+RESIDUAL = {"residual_origin", "residual_weight", "lambda_embedded"}  # all, or none
+SINCE_VERSION_2 = {"scales", "indices", "factor", *RESIDUAL}
+OPTIONAL = {"embed_op", *SINCE_VERSION_2}
 
 
 def _deciding_arrays(fields: dict[str, Any]) -> dict[str, Array]:
     names = [name for name in MEMBERS if name != "notes" and fields.get(name) is not None]
-    return {name: np.asarray(fields[name], MEMBERS[name][0]) for name in names}
+    return {name: np.asarray(fields[name], MEMBERS[name][0], order="C") for name in names}
 
 
 def identity_of(fields: dict[str, Any]) -> str:
@@ -48,7 +57,9 @@ def encoded_notes(notes: Any) -> bytes:
 
 
 def write(path: StrPath, fields: dict[str, Any]) -> None:
-    arrays = _deciding_arrays({"centroidal_format": VERSION, **fields})
+    """In the oldest version that can hold the model, so that more releases open it."""
+    version = 1 if all(fields.get(name) is None for name in SINCE_VERSION_2) else VERSION
+    arrays = _deciding_arrays({"centroidal_format": version, **fields})
     arrays["notes"] = np.frombuffer(encoded_notes(fields["notes"]), np.uint8)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
@@ -82,13 +93,18 @@ def _read_fields(file: BinaryIO) -> dict[str, Any]:
         if "centroidal_format" not in names:
             raise ValueError("it has no centroidal_format entry")
         version = int(_read_array(archive, "centroidal_format", size))
-        if version != VERSION:
+        if not 1 <= version <= VERSION:
             advice = "; upgrade centroidal" if version > VERSION else ""
             raise ValueError(
-                f"its format is version {version}, and this release reads {VERSION}{advice}"
+                f"its format is version {version}, and this release reads 1 to {VERSION}{advice}"
             )
-        if sorted(names) not in (sorted(MEMBERS), sorted(MEMBERS.keys() - {"embed_op"})):
-            raise ValueError(f"its entries are {names[:12]}, not {list(MEMBERS)}")
+        allowed = MEMBERS.keys() - (SINCE_VERSION_2 if version == 1 else set())
+        if (
+            not allowed - OPTIONAL <= set(names) <= allowed
+            or len(set(names)) < len(names)
+            or 0 < len(RESIDUAL & set(names)) < len(RESIDUAL)
+        ):
+            raise ValueError(f"its entries are {names[:20]}, not those of version {version}")
         arrays = {name: _read_array(archive, name, size) for name in names}
     del arrays["centroidal_format"]
     notes = json.loads(arrays.pop("notes").tobytes())
@@ -109,6 +125,8 @@ def _read_array(archive: zipfile.ZipFile, name: str, file_size: int) -> Array:
         if np.lib.format.read_magic(member) != (1, 0):
             raise ValueError(f"{name} has an unknown header")
         shape, fortran, found = np.lib.format.read_array_header_1_0(member)
+        if name == "factor" and len(shape) == 1:
+            largest = largest[:1]
         if found.str != dtype or len(shape) != len(largest) or fortran:
             raise ValueError(
                 f"{name} is {found.str} {shape}, not C-ordered {dtype} with {len(largest)} axes"

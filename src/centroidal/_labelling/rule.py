@@ -8,6 +8,7 @@ import numpy as np
 from .._backends.metrics import Metric
 from .._backends.protocol import DIAGNOSTICS, LABELS, Array, Query
 from .._rows.adapters import in_memory
+from .._rows.checks import real_array
 from .._rows.driver import RowJob
 from .._rows.searching import search_job
 from .._runtime.settings import whole_number
@@ -31,6 +32,7 @@ class Rule(NamedTuple):
     codes: Array  # int64: each centre's label, then that of outside rows
     offset: int
     dtype: np.dtype[Any]  # of labels
+    scales: Array | None = None  # of the threshold, for each centre
 
 
 def checked_rule(count: int, lambda_open: Any, local_of_old: Any, offset: Any) -> Rule:
@@ -48,25 +50,38 @@ def checked_rule(count: int, lambda_open: Any, local_of_old: Any, offset: Any) -
         codes[:-1] += offset
     codes[-1] = -1
     dtype = INT16 if largest < 2**15 else INT32 if largest < 2**31 else INT64
-    return Rule(_threshold(lambda_open), codes, offset, dtype)
+    return Rule(checked_threshold(lambda_open, "lambda_open"), codes, offset, dtype)
 
 
-def _threshold(lambda_open: Any) -> float:
+def checked_threshold(value: Any, name: str) -> float:
     try:
-        threshold = math.nan if isinstance(lambda_open, str) else float(lambda_open)
+        threshold = math.nan if isinstance(value, str) else float(value)
     except TypeError:
         threshold = math.nan
     if not threshold > 0:
-        raise ValueError(f"lambda_open must be a positive number or inf, not {lambda_open!r}")
+        raise ValueError(f"{name} must be a positive number or inf, not {value!r}")
     return threshold
 
 
-def label_job(centers: Array, rule: Rule, diagnostics: bool, on_invalid: OnInvalid) -> RowJob:
+def checked_scales(scales: Any, count: int) -> Array:
+    array = real_array(scales, "scales")
+    if array.shape != (count,) or not (array > 0).all():
+        raise ValueError(f"scales must be {count} positive numbers, one for each centre")
+    array.flags.writeable = False
+    return array
+
+
+def label_job(metric: Metric, rule: Rule, diagnostics: bool, on_invalid: OnInvalid) -> RowJob:
     if on_invalid not in ("raise", "ood"):
         raise ValueError(f'on_invalid must be "raise" or "ood", not {on_invalid!r}')
-    kind, k = (DIAGNOSTICS, min(len(centers), 2)) if diagnostics else (LABELS, 1)
+    kind, k = (DIAGNOSTICS, min(len(metric.centers), 2)) if diagnostics else (LABELS, 1)
     dtypes = (rule.dtype, np.float64, np.float64) if diagnostics else (rule.dtype,)
-    job = search_job(Metric(centers), Query(kind, k, rule.lambda_open, rule.codes), dtypes)
+    query = Query(kind, k, rule.lambda_open, rule.codes)
+    if rule.scales is not None:
+        with np.errstate(over="ignore"):
+            thresholds = np.maximum(rule.lambda_open * rule.scales, math.ulp(0))
+        query = query._replace(lambda_open=float(thresholds.max()), thresholds=thresholds)
+    job = search_job(metric, query, dtypes)
     job.allow_invalid = on_invalid == "ood"
     job.invalid_hint = '; on_invalid="ood" labels such rows -1'
     return job

@@ -52,6 +52,15 @@ def _with_guarded_stores(array: Any) -> Any:
     return type(array)(graph, array.name, array.chunks, meta=array._meta)
 
 
+def computed(results: list[Any]) -> list[Any]:
+    """In memory, from one pass if they are Dask arrays."""
+    if not is_dask(results[0]):
+        return results
+    import dask
+
+    return list(dask.compute(*results))
+
+
 def with_known_sizes(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 

@@ -11,6 +11,8 @@ from .._runtime.settings import active_backend, active_threads
 from .errors import InvalidRowError
 from .rows import COPY_BYTES, Rows
 
+CACHED_BYTES = 2**21  # of rows that two passes in a row can share
+
 
 class RowMap(Protocol):
     def width_after(self, width: int) -> int: ...
@@ -40,6 +42,36 @@ class LinearMap:
         self._projections[active_backend()].apply(block, out)
 
 
+def _product(vector: Array, matrix: Array) -> Array:
+    return np.asarray(np.add.accumulate(vector[:, None] * matrix)[-1])
+
+
+class ResidualMap(LinearMap):
+    """`x @ matrix`, for orthonormal axes, and then the row's distance from a subspace.
+
+    That has those axes and holds `origin`. If `linear` it holds zero too, so that a row's length
+    does not matter.
+    """
+
+    def __init__(self, matrix: Array, origin: Array, linear: bool) -> None:
+        matrix = np.pad(matrix, [(0, 0), (0, 1)])
+        image = _product(origin, matrix)
+        if linear:  # the origin's direction is one more axis, whose column the distance replaces
+            rest = origin - _product(image, matrix.T)
+            if (squared := (rest * rest).sum()) > 1e-8 * (origin * origin).sum():
+                matrix[:, -1] = rest / np.sqrt(squared)
+            origin, image = np.zeros_like(origin), np.zeros_like(image)
+        super().__init__(matrix)
+        self._origin, self._image = origin, image
+
+    def apply(self, block: Array, out: Array) -> None:
+        step = max(CACHED_BYTES // (block.shape[1] * block.itemsize), 256)
+        for at in range(0, len(block), step):
+            rows, projected = block[at : at + step], out[at : at + step]
+            super().apply(rows, projected)
+            active_backend().fill_residuals(rows, self._origin, projected, self._image)
+
+
 class _KeepsWidth:
     def width_after(self, width: int) -> int:
         return width
@@ -60,6 +92,11 @@ class ColumnScales(_KeepsWidth):
 class UnitLength(_KeepsWidth):
     def apply(self, block: Array, out: Array) -> None:
         active_backend().normalize(block, out)
+
+
+def factor_map(factor: Array) -> RowMap:
+    """A scale for each column, or a matrix."""
+    return ColumnScales(factor) if factor.ndim == 1 else LinearMap(factor)
 
 
 def apply_maps(block: Array, maps: Sequence[RowMap]) -> Array:

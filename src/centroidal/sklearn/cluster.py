@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logsumexp
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -16,6 +17,7 @@ from sklearn.utils import check_random_state
 
 from .._backends.protocol import Array
 from .._clustering.api import assign_expectile, expectile_clustering, kmeans
+from .._clustering.coordinates import coordinates_of_factor, factor_of
 from .._clustering.fitting import ClusterResult
 from .._clustering.geometries import expectile_loss
 from .._labelling.calls import nearest, nearest_index, numpy_array
@@ -175,6 +177,8 @@ class GeometricExpectileClustering(_Clusterer):
     Attributes
     ----------
     cluster_centers_, indices_ : arrays of shape (n_clusters, d)
+    weights_ : array of shape (n_clusters,)
+        Each cluster's share of the rows.
     labels_, n_iter_
     objective_ : float
         The mean loss.
@@ -214,28 +218,46 @@ class GeometricExpectileClustering(_Clusterer):
         self.cluster_centers_ = result.centers
         self.indices_ = result.indices
         self.objective_ = result.objective
-        return self
-
-    def _assign(self, X: Any, diagnostics: bool) -> Any:
-        X = validated(self, X)
-        return assign_expectile(
-            X, self.cluster_centers_, self.indices_, geometry=self.geometry, diagnostics=diagnostics
+        weights = np.bincount(
+            self.labels_, _weights(sample_weight, len(self.labels_)), len(self.indices_)
         )
+        self.weights_ = weights / weights.sum()
+        return self
 
     def predict(self, X: Any) -> NDArray[np.int32]:
         """The cluster of each of the `(n, d)` rows `X`."""
-        assignments: NDArray[np.int32] = self._assign(X, False)
-        return assignments
+        X = validated(self, X)
+        return assign_expectile(X, self.cluster_centers_, self.indices_, geometry=self.geometry)
 
     def transform(self, X: Any) -> Array:
         """The `(n, n_clusters)` losses of rows `X` in the clusters."""
-        X = validated(self, X)
+        return self._losses(validated(self, X))
+
+    def _losses(self, X: Array) -> Array:
         clusters = zip(self.cluster_centers_, self.indices_, strict=True)
         return np.column_stack(
             [expectile_loss(X - center, index, self.geometry) for center, index in clusters]
         )
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the mean loss of rows `X`, by `sample_weight`; `y` is ignored."""
-        losses = self._assign(X, True)[1]
-        return -_total(losses, sample_weight) / _total(np.ones(len(losses)), sample_weight)
+        """The mean log-likelihood of rows `X`, by `sample_weight`; `y` is ignored.
+
+        Each cluster has a density in proportion to `exp(-loss / variance)`. Unlike the loss, which
+        always falls as the radius grows, this can compare radii.
+        """
+        X, centers = validated(self, X), self.cluster_centers_
+        width, factor = centers.shape[1], factor_of(self.geometry, centers.shape[1])
+        variance = max(2 * self.objective_ / width, np.finfo(float).tiny)
+        tilts = np.square(coordinates_of_factor(factor).to_euclidean(self.indices_)).sum(axis=1)
+        # The mean of (1 + |u| cos)^(-d/2) over all directions, in closed form.
+        root = np.sqrt(1 - tilts)
+        constants = (width / 2 - 1) * np.log(2 / (1 + root)) - np.log(root)
+        constants += width / 2 * np.log(2 * np.pi * variance)
+        if factor is not None:
+            constants -= np.log(factor if factor.ndim == 1 else np.diag(factor)).sum()
+        step, likelihoods = max(2**20 // (len(centers) + width), 1), np.empty(len(X))
+        for at in range(0, len(X), step):
+            with np.errstate(over="ignore"):
+                exponents = -self._losses(X[at : at + step]) / variance - constants
+            likelihoods[at : at + step] = logsumexp(exponents, axis=1, b=self.weights_)
+        return _total(likelihoods, sample_weight) / _total(np.ones(len(X)), sample_weight)

@@ -1,7 +1,6 @@
 """A nearest-centroid classifier that can answer "none of these"."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +8,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import column_or_1d
 
-from .._backends.metrics import Metric
 from .._backends.protocol import Array
-from .._clustering.api import kmeans
-from .._clustering.residuals import residual_sums
+from .._clustering.options import Options
 from .._labelling.calibration import rows_needed, threshold_at
-from .._labelling.calls import nearest
 from .._labelling.labeller import Labeller
-from .._labelling.training import held_out_count
+from .._labelling.training import Training, train
 from .._rows.columns import column_notes, refuse_keys
-from .._rows.errors import drawn_from
-from .._rows.partitions import Partitions
 from .._rows.rows import Rows, check_finite
 from .._rows.types import Floats
 from .._runtime.settings import whole_number
@@ -37,7 +31,11 @@ class OpenSetNearestCentroid(BaseEstimator):  # type: ignore[misc]
         With it, the centres come from k-means and `y` is ignored. Without it they are the means of
         the classes in `y`, or 8 clusters if there is no `y`.
     coverage : float
-        The share of fresh rows from the same source to keep.
+        The share of fresh rows from the same source to keep; 1 rejects nothing.
+    pca, metric, scales, residual, whiten, index_radius, geometry
+        As for `Labeller.fit`.
+    warm_start : bool
+        Fitting again updates the clusters and keeps their ids.
     random_state : int or RandomState, optional
 
     Attributes
@@ -48,10 +46,30 @@ class OpenSetNearestCentroid(BaseEstimator):  # type: ignore[misc]
     """
 
     def __init__(
-        self, n_clusters: int | None = None, *, coverage: float = 0.99, random_state: Any = None
+        self,
+        n_clusters: int | None = None,
+        *,
+        coverage: float = 0.99,
+        pca: Any = None,
+        metric: str = "euclidean",
+        scales: bool = True,
+        residual: bool = True,
+        whiten: bool = False,
+        index_radius: float | None = None,
+        geometry: Any = None,
+        warm_start: bool = False,
+        random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.coverage = coverage
+        self.pca = pca
+        self.metric = metric
+        self.scales = scales
+        self.residual = residual
+        self.whiten = whiten
+        self.index_radius = index_radius
+        self.geometry = geometry
+        self.warm_start = warm_start
         self.random_state = random_state
 
     @all_or_nothing
@@ -62,37 +80,41 @@ class OpenSetNearestCentroid(BaseEstimator):  # type: ignore[misc]
         rows, no more rows than centres, and a class called -1 are a `ValueError`.
         """
         refuse_keys(X, "X")
-        X, rng = validated(self, X, reset=True), check_random_state(self.random_state)
+        earlier = getattr(self, "labeller_", None) if self.warm_start else None
+        X, rng = validated(self, X, reset=earlier is None), check_random_state(self.random_state)
         groups = self._set_classes(y, len(X))
         count = len(self.classes_)
-        if len(X) <= count:
+        if len(X) < count + (self.coverage != 1):
             raise ValueError(f"n_samples={len(X)} should be > n_clusters={count}, to calibrate")
-
-        def centers_without(held: Array) -> Array:
-            if groups is None:
-                return kmeans(np.delete(X, held, axis=0), count, n_init=5, random_state=rng).centers
-            return _class_means(X, groups, held, count)
-
-        # One row stays for each centre.
-        kept = np.arange(count) if groups is None else np.unique(groups, return_index=True)[1]
-        spare = np.delete(np.arange(len(X)), kept)
-        if len(spare) < rows_needed(self.coverage):
+        if groups is not None and self.index_radius is not None:
+            raise ValueError("index_radius needs n_clusters: the classes in y have plain means")
+        shared = (
+            "coverage",
+            "pca",
+            "metric",
+            "scales",
+            "residual",
+            "whiten",
+            "index_radius",
+            "geometry",
+        )
+        training = Training(count, Options(random_state=rng), classes=groups)
+        training = training._replace(**{name: getattr(self, name) for name in shared})
+        if earlier is not None and groups is None:
+            training = training._replace(earlier=earlier, geometry=None)
+        if len(X) >= count + rows_needed(self.coverage):
+            model = train(Labeller, X, training)
+        else:
             check_finite(Rows(X, "X"))
-            model = _cross_calibrated(X, rng.permutation(spare), centers_without)
+            model = _cross_calibrated(X, training, rng)
             message = (
                 f"{len(X)} rows are too few for coverage {self.coverage}; the threshold is for "
                 f"coverage {model.notes['coverage']:.6g}, the highest that they support"
             )
             warnings.warn(message, UserWarning, stacklevel=4)
-        elif groups is None:
-            model = Labeller.fit(X, count, coverage=self.coverage, random_state=rng)
-        else:
-            size = held_out_count(len(X), X.shape[1], count, self.coverage)
-            held = rng.choice(spare, size, replace=False)
-            model = Labeller(centers_without(held))
-            with drawn_from("X", (len(X),), held):
-                model = model.calibrate(X[held], self.coverage)
-        self.labeller_ = model.with_notes(**column_notes(getattr(self, "feature_names_in_", ())))
+        self.labeller_: Labeller = model.with_notes(
+            **column_notes(getattr(self, "feature_names_in_", ()))
+        )
         return self
 
     def _set_classes(self, y: Any, rows: int) -> Array | None:
@@ -140,24 +162,24 @@ class OpenSetNearestCentroid(BaseEstimator):  # type: ignore[misc]
         return -self.labeller_.label(X, diagnostics=True)[1]
 
 
-def _class_means(X: Any, groups: Array, held: Array, count: int) -> Array:
-    partitions, zeros, assignments = (
-        Partitions(X, "X"),
-        np.zeros((count, X.shape[1])),
-        groups.copy(),
-    )
-    assignments[held] = -1
-    partitions.give("assignments", assignments, lambda values: values.astype(np.int32))
-    sums = residual_sums(partitions, (), Metric(zeros, zeros))  # about zero, untilted: plain sums
-    return sums.vector / sums.weight[:, None]
-
-
-def _cross_calibrated(X: Any, spare: Array, centers_without: Callable[[Array], Array]) -> Labeller:
+def _cross_calibrated(X: Any, training: Training, rng: np.random.RandomState) -> Labeller:
     """Centres from all rows, and the greatest distance of a spare row from a fit without it.
 
     Holding all of the spare rows out at once would leave one row to a centre.
     """
-    folds = np.array_split(spare, min(FOLDS, len(spare)))
-    greatest = max(nearest(X[fold], centers_without(fold))[1].max() for fold in folds)
+    classes, options = training.classes, training.options._replace(n_init=5)
+    training = training._replace(coverage=1, scales=False, options=options)
+    kept = (
+        np.arange(training.n_clusters)
+        if classes is None
+        else np.unique(classes, return_index=True)[1]
+    )
+    spare, greatest = rng.permutation(np.delete(np.arange(len(X)), kept)), 0.0
+    for fold in np.array_split(spare, min(FOLDS, len(spare))):
+        rest = training._replace(classes=None if classes is None else np.delete(classes, fold))
+        greatest = max(
+            greatest, train(Labeller, np.delete(X, fold, axis=0), rest).nearest(X[fold])[1].max()
+        )
     notes = {"coverage": len(spare) / (len(spare) + 1), "calibration_rows": len(spare)}
-    return Labeller(centers_without(spare[:0]), threshold_at(greatest), notes=notes)
+    model: Labeller = train(Labeller, X, training).with_notes(**notes)
+    return model._copy(lambda_open=threshold_at(greatest), lambda_embedded=None)

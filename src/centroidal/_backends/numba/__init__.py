@@ -2,7 +2,7 @@
 
 from . import cpu
 from .kernels.cluster_sums import add_residuals, along_axes, tally
-from .kernels.project import Projection, normalize
+from .kernels.project import Projection, fill_residuals, normalize
 from .kernels.workspace import MAX_NEIGHBOURS
 from .packed_block import PackedBlock
 from .planning.cost_model import search_seconds
@@ -19,6 +19,7 @@ __all__ = [
     "Search",
     "add_residuals",
     "along_axes",
+    "fill_residuals",
     "normalize",
     "search_seconds",
     "tally",

@@ -4,7 +4,7 @@ from ..protocol import MAX_CENTERS as MAX_NEIGHBOURS
 from .cluster_sums import add_residuals, along_axes, tally
 from .expectile import search_by as Search
 from .packed_block import PackedBlock
-from .project import Projection, normalize
+from .project import Projection, fill_residuals, normalize
 from .search import search_seconds
 
 NAME = "numpy"
@@ -18,6 +18,7 @@ __all__ = [
     "Search",
     "add_residuals",
     "along_axes",
+    "fill_residuals",
     "normalize",
     "search_seconds",
     "tally",

@@ -33,3 +33,12 @@ def normalize(block: Array, out: Array) -> None:
     np.divide(
         block, np.where((squares > 0) & (squares < np.inf), np.sqrt(squares), np.nan), out=out
     )
+
+
+@np.errstate(all="ignore")
+def fill_residuals(block: Array, origin: Array, projected: Array, image: Array) -> None:
+    step = max(VALUES // block.shape[1], 1)
+    for at in range(0, len(block), step):
+        rows, kept = block[at : at + step] - origin, projected[at : at + step] - image
+        lost = np.square(rows, out=rows).sum(axis=-1) - np.square(kept, out=kept).sum(axis=-1)
+        projected[at : at + step, -1] = np.sqrt(np.where(lost < 0, 0, lost))

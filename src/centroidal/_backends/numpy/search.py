@@ -109,8 +109,8 @@ class Search:
         center, row = np.divmod(np.flatnonzero(mask), len(rows))
         values, unsure = np.zeros(len(row)), np.arange(len(row))
         if screened and query.kind == LABELS:  # a lone survivor inside needs no distance
-            settled = (np.bincount(row) == 1) & (upper < query.lambda_open)
-            unsure = np.flatnonzero(~settled[row])
+            settled = (np.bincount(row) == 1)[row] & (upper[row] < _thresholds(query, center))
+            unsure = np.flatnonzero(~settled)
         values[unsure] = self._measure_pairs(rows, row[unsure], center[unsure])
         return least_per_row(len(rows), k, row, center, values)
 
@@ -179,14 +179,19 @@ class Search:
         return mask, (limit + norms).astype(np.float64) / self.panel.scale**2
 
 
+def _thresholds(query: Query, centers: Array) -> Array | float:
+    return query.thresholds[centers] if len(query.thresholds) else query.lambda_open
+
+
 def _write(query: Query, results: Results, winners: Array, least: Array, valid: Array) -> None:
     if query.kind == NEIGHBOURS:
         results.winners[:], results.values[:] = winners, least
         return
-    kept = valid & ~is_outside(least[:, 0], query.lambda_open)
+    thresholds = _thresholds(query, winners[:, 0])
+    kept = valid & ~is_outside(least[:, 0], thresholds)
     results.winners[:] = query.codes[np.where(kept, winners[:, 0], -1)]
     if query.kind == DIAGNOSTICS:
         s2 = least[:, 1] if query.k > 1 else np.inf
-        margin, gap = margin_and_gap(least[:, 0], s2, query.lambda_open, np.sqrt)
+        margin, gap = margin_and_gap(least[:, 0], s2, thresholds, np.sqrt)
         results.values[:] = np.where(valid, margin, np.nan)
         results.gaps[:] = np.where(valid, gap, np.nan)

@@ -134,3 +134,27 @@ def _normalize(rows: Array, zero: Array, out: Array, record: Array) -> None:
             if left:
                 last = convert(load_first(rows, (row, width - left), left, 8), np.float64)
                 store_first(out, (row, width - left), left, last / length)
+
+
+def fill_residuals(block: Array, origin: Array, projected: Array, image: Array) -> None:
+    admit(block, origin.size, (origin, np.float64, origin.size), (image, np.float64, image.size))
+    admit(projected, image.size, (projected, np.float64, len(block) * image.size))
+    _fill_residuals[block.dtype](block, origin[None], projected, image[None], WORKSPACE.record)
+
+
+@Kernel
+def _fill_residuals(
+    rows: Array, origin: Array, projected: Array, image: Array, record: Array
+) -> None:
+    work, first = record[0], full(np.int32(0), TILE, 1)
+    for start in range(0, len(rows), TILE):
+        count = min(TILE, len(rows) - start)
+        pair_up(work, rows.shape[1], from_lane(work, start), first)
+        lost = measure(rows, origin, None, (1 << count) - 1, work)
+        pair_up(work, projected.shape[1], from_lane(work, start), first)
+        lost = lost - measure(projected, image, None, (1 << count) - 1, work)
+        store(work.values, 0, sqrt(where(lost < 0, 0, lost)))
+        for lane in range(count):
+            store(
+                projected, (start + lane, projected.shape[1] - 1), load(work.values, (0, lane), 1)
+            )

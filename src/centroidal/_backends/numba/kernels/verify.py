@@ -101,6 +101,14 @@ def exact_limit(work: Any, tile: int, k: int, scale: float) -> Any:
 
 
 @helper
+def _thresholds(query: Query, centers: Any) -> Any:
+    """That of each lane's centre. An idle or invalid lane may hold any number."""
+    if len(query.thresholds):
+        return look_up(query.thresholds, minimum(maximum(centers, 0), len(query.thresholds) - 1))
+    return full(query.lambda_open, TILE, 1)
+
+
+@helper
 def certify(panel: Panel, width: int, query: Query, first: int, work: Any, tile: int) -> int:
     """Settle bare labels from the keys alone, once they cover all centres. Returns those lanes.
 
@@ -108,12 +116,15 @@ def certify(panel: Panel, width: int, query: Query, first: int, work: Any, tile:
     """
     best = load(work.least, 0, TILE)
     upper = upper_bound(best, panel, width, work, tile)
-    threshold = query.lambda_open * panel.scaling.scale * panel.scaling.scale
+    winners = look_up(work.slot_centers, best & TAG) if first == BY_SLOT else (best & TAG) + first
     alone = lower_bound(load(work.least, 1, TILE)) > upper
-    inside = alone & (upper < threshold / ROUND_UP)
+    units = panel.scaling.scale * panel.scaling.scale
+    # Where the winner is in doubt, only the greatest threshold can prove a row outside.
+    own = convert(_thresholds(query, winners) * units, np.float32)
+    threshold = where(alone, own, query.lambda_open * units)
+    inside = alone & (upper * ROUND_UP < threshold)
     outside = (lower_bound(best) > threshold * ROUND_UP + 2.0**-120) & (upper < np.inf)
     settled: int = work.tame[tile] & (inside | outside)
-    winners = look_up(work.slot_centers, best & TAG) if first == BY_SLOT else (best & TAG) + first
     store(work.neighbours, (tile, 0), where(outside, -1, winners))
     store(work.distances, (tile, 0), where(settled, 0, full(np.inf, TILE, 1)))
     return settled
@@ -192,14 +203,17 @@ def close_tile(
         return invalid
 
     winners = load(work.neighbours, (tile, 0), TILE)
-    kept = valid & ~is_outside(s1, query.lambda_open) & (winners >= 0)
+    thresholds = full(query.lambda_open, TILE, 1)
+    if s1 > 0:  # in some lane: a certified one has 0, which is inside any threshold
+        thresholds = _thresholds(query, winners)
+    kept = valid & ~is_outside(s1, thresholds) & (winners >= 0)
     store(work.neighbours, (tile, 0), where(kept, winners, len(query.codes) - 1))
     for lane in range(count):
         code = item(query.codes, item(work.neighbours, (tile, 0, lane)))
         _write_winner(results, item(work.members, (tile, lane)), code)
     if query.kind == DIAGNOSTICS:
         s2 = where(-(query.k > 1), load(work.distances, (tile, 1), TILE), np.inf)
-        margin, gap = margin_and_gap(s1, s2, query.lambda_open, sqrt)
+        margin, gap = margin_and_gap(s1, s2, thresholds, sqrt)
         store(work.distances, (tile, 0), where(valid, margin, np.nan))
         store(work.distances, (tile, 1), where(valid, gap, np.nan))
         for lane in range(count):
