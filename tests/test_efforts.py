@@ -189,3 +189,8 @@ def test_every_separate_cluster_is_found(request, effort, two_levels, count):
     for seed in range(3):
         found = kmeans(rows, 200, effort=effort, random_state=seed).centers
         assert oracle.nearest(centers, found)[1].max() < 0.01
+
+
+def test_one_iteration_leaves_no_cluster_empty():
+    far = 1e3 + np.arange(600).reshape(50, 12)
+    assert len(set(kmeans(ROWS, 50, init=far, effort="quick", max_iter=1).assignments)) == 50

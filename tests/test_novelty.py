@@ -185,3 +185,27 @@ def test_version_2_opens_whole():
 def test_bad_fields(change, cause):
     with pytest.raises(ValueError, match=cause):
         Labeller(np.eye(2), **change)
+
+
+@pytest.mark.parametrize("pca", [None, 3])
+def test_a_cluster_of_copies_is_not_flagged(pca):
+    rows = flat(60_000, 0)
+    rows[:300] = np.r_[[40.1] * 3, [5.003] * 17]
+    for seed in range(6):
+        assert flagged(Labeller.fit(rows, 5, pca=pca, random_state=seed), rows[:300]) == 0
+
+
+def test_whitening_does_not_magnify_rounding():
+    rows = np.column_stack([blobs(5000, 2, 3)[0], np.full((5000, 6), 0.1)])
+    assert flagged(Labeller.fit(rows, 3, whiten=np.True_, random_state=0), np.float32(rows)) < 0.03
+    with pytest.raises(ValueError, match="rows that differ"):
+        Labeller.fit(np.tile(rows[:3], (900, 1)), 3, whiten=True)
+
+
+def test_a_new_cluster_never_takes_over_an_old_ones_rows():
+    centers = blobs(1, 4, 3)[1]
+    rows = np.tile(centers, (700, 1))
+    updated = Labeller.fit(rows + 0.1, 4, init=Labeller(centers), coverage=1)
+    assert updated.label(centers + 0.1).tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="keeps the model's"):
+        Labeller.fit(rows, 3, init=Labeller(centers, factor=[1, 2, 3, 4]), whiten=True)

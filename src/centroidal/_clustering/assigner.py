@@ -59,7 +59,8 @@ class Assigner:
             self._schedule.record(seconds, kept=step.bounded, used=step.drifts is not None)
         if last and self.moved and self._too_much_has_cancelled():
             self.tallies = zero_tallies(*metric.centers.shape)
-            self._take_step(Step(metric, afresh=True, groups=groups))
+            settled = groups and groups._replace(of_last=groups.of_centers)
+            self._take_step(Step(metric, afresh=True, groups=settled))
         return self.moved
 
     def _take_step(self, step: Step) -> int:

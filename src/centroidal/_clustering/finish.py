@@ -18,27 +18,28 @@ FAR_ROWS = 256  # the worst-fitted ones, among which a missed cluster is looked 
 
 
 def finish(
-    stage: Stage, start: Callable[[Clusters], Lloyd], may_iterate: Callable[[], bool]
+    stage: Stage, make_lloyd: Callable[[Clusters], Lloyd], may_iterate: Callable[[], bool] | None
 ) -> tuple[Lloyd, Measures]:
     """Assign all rows exactly, giving a centre to any far cluster that the samples missed.
 
-    `start` makes a `Lloyd` on all rows. The stage is the warm-up's last.
+    `make_lloyd` makes one on all rows. The stage is the warm-up's last. Without `may_iterate` no
+    centre is moved. With it, empty clusters are filled whatever it says.
     """
-    lloyd, weights, empty = start(stage.lloyd.clusters), stage.weights, np.inf
+    lloyd, weights, empty = make_lloyd(stage.lloyd.clusters), stage.weights, np.inf
     for repairs_left in reversed(range(MOST_REPAIRS + 1)):
         found = measure(
             lloyd.partitions, lloyd.coordinates.maps, lloyd.metric, FAR_ROWS, assign=True
         )
-        if not repairs_left or not len(found.worst.positions):
+        if not (may_iterate and repairs_left) or not len(found.worst.positions):
             break
         # With too few distinct rows, some clusters stay empty whatever is tried.
         refill, empty = 0 < (now := int(np.count_nonzero(~found.used))) < empty, now
         moved = _with_missed_clusters(
             lloyd, found, weights * (found.weight / weights.sum()) * found.used
         )
-        if not (refill or moved) or not may_iterate():
+        if not (refill or moved) or not (may_iterate() or refill):
             break
-        lloyd = start(moved or lloyd.clusters)
+        lloyd = make_lloyd(moved or lloyd.clusters)
         lloyd.assign_and_refill()
         lloyd.step()
         weights = lloyd.assigner.tallies.scalars[WEIGHT]

@@ -41,12 +41,12 @@ class Lloyd:
         while len(self.assigner.empty) and len(empty := self._refillable()):
             if not len(rows := self._worst_fitted(len(empty))):
                 break
-            before = self.clusters
+            before, vacant = self.clusters, len(self.assigner.empty)
             centers, indices = self.clusters = Clusters(*map(np.copy, before))
             centers[empty[: len(rows)]], indices[empty[: len(rows)]] = rows, 0
             changed = self.assigner.assign(self.metric)
-            if len(self._refillable()) >= len(empty):
-                # Equal rows only changed hands, and would do so for ever.
+            if len(self.assigner.empty) >= vacant:
+                # Rows only changed hands, and equal ones would do so for ever.
                 self.clusters = before
                 self.assigner.assign(self.metric)
                 break

@@ -65,24 +65,28 @@ def _positions(partitions: Partitions, size: int, rng: np.random.Generator) -> A
 class Samples:
     """The rows are read once, for the largest sample. Smaller ones are drawn from that."""
 
-    def __init__(self, whole: Sample, largest: int, rng: np.random.Generator) -> None:
-        self.whole, self._rng = whole, rng
+    def __init__(self, whole: Sample, wanted: list[int], rng: np.random.Generator) -> None:
+        """`wanted` holds the largest sample to grow on, and then that of each stage."""
+        self.whole, self._largest, self._rng = whole, whole, rng
         count, width = whole.partitions.count, whole.partitions.width
         self._most = min(count // LEAST_SHRINKAGE, MOST_VALUES // width)
-        self._size, self._largest = min(largest, self._most), whole
+        self._size = max(
+            min(wanted[0], self._most), *(n for n in self._stages(wanted[1:]) if n < count), 0
+        )
         self._positions = (
             _positions(whole.partitions, self._size, rng) if self._size else np.empty(0)
         )
         if np.count_nonzero(np.diff(self._positions)) < self._size / 2:
             self._most = 0  # a few rows have most of the weight, and would crowd out the others
+        self.stages = self._stages(wanted[1:])
 
-    def sizes(self, wanted: list[int]) -> list[int]:
+    def _stages(self, wanted: list[int]) -> list[int]:
         """Rising sizes, each a sample that can be held or else all the rows."""
         sizes = sorted({size for size in wanted if size <= self._most})
         if wanted[-1] <= self._most:
             return sizes
         count = self.whole.partitions.count
-        if max(sizes, default=0) < self._most < count // LEAST_SHRINKAGE:
+        if max(sizes, default=wanted[0] // 4) < self._most < count // LEAST_SHRINKAGE:
             sizes.append(self._most)  # memory is the limit, and all rows are a long way off
         return [*sizes, count]
 

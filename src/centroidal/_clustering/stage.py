@@ -59,11 +59,7 @@ class Stage:
         pull, self._velocity, self._keeps_groups = after - ahead.centers, after - before, False
         if len(empty := lloyd.assigner.empty):
             self._velocity[empty] = 0
-        drop = (
-            2
-            * math.sqrt(_mean_square(pull, shares))
-            * math.sqrt(_mean_square(self._velocity, shares))
-        )
+        drop = 2 * _typical_length(pull, shares) * _typical_length(self._velocity, shares)
         if ((pull * self._velocity).sum(axis=1) * shares).sum() < 0:  # it overshot
             self._velocity = None
         return drop
@@ -128,5 +124,5 @@ def at_most(count: int) -> Callable[[], bool]:
     return partial(next, repeat(True, count), False)
 
 
-def _mean_square(vectors: Array, shares: Array) -> float:
-    return float((np.square(vectors).sum(axis=1) * shares).sum())
+def _typical_length(vectors: Array, shares: Array) -> float:
+    return math.sqrt((np.square(vectors).sum(axis=1) * shares).sum())

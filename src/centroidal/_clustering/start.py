@@ -22,9 +22,10 @@ from .samples import Sample
 from .seeding import kmeans_plus_plus, random_rows
 from .stage import Stage, at_most
 from .strategies import BoundStrategy
-from .warm_up import WarmUp, start_kmeans
+from .warm_up import WarmUp, kmeans_lloyd
 
 SMALL_ROWS, SMALL_WORK = 2000, 2e7  # the latter in rows x centres x columns
+PLAIN_TOL = 1e-4
 FEW_CLUSTERS = 16  # with more, starts differ less, so fewer are tried
 
 
@@ -45,29 +46,34 @@ class Start:
     iterations: int = 0  # on all rows
 
     def fit(self) -> Outcome:
-        effort, tol = EFFORTS.get(self.options.effort_name), self.options.tol
-        if effort and self._lasting:  # moving a centre far would give its id to other rows
-            effort = (
-                effort._replace(relocating=0, breaths=0) if self._lasting == self.count else None
-            )
-        if effort is None or self._is_too_small_for(effort):
-            clusters = self._with_indices(self._seeds(self.whole))
-            return self._plain_lloyd(clusters, 1e-4 if tol is None else tol)
+        if effort := self._effort():
+            return self._with_effort(effort)
+        return self._plain_lloyd(self._with_indices(self._seeds(self.whole)))
+
+    def _effort(self) -> Effort | None:
+        """None for plain Lloyd's algorithm."""
+        effort = EFFORTS.get(self.options.effort_name)
+        if effort is None or self._is_too_small_for(effort) or 0 < self._lasting < self.count:
+            return None
+        # Moving a lasting centre far would give its id to other rows.
+        return effort._replace(relocating=0, breaths=0) if self._lasting else effort
+
+    def _with_effort(self, effort: Effort) -> Outcome:
         generator = np.random.default_rng(self.rng.randint(2**32, dtype=np.uint32))
         warm_up = WarmUp(self.whole, self.count, effort, generator)
+        strategy = None if self.strategy is None or self.strategy.is_kmeans else self.strategy
         # Plain iterations follow if `tol` asks for them. Expectiles take them where they are cheap,
         # as only they run the gradient steps out, and where a strategy must see all rows.
-        strategy = None if self.strategy is None or self.strategy.is_kmeans else self.strategy
-        then_plain = tol is not None or bool(
+        then_plain = self.options.tol is not None or bool(
             strategy and (warm_up.reaches_all_rows or not strategy.takes_samples)
         )
         settling = self._may_iterate if warm_up.reaches_all_rows else at_most(self.options.max_iter)
         stage = self._warm_up(warm_up, effort, strategy, None if then_plain else settling)
         repairing = (lambda: True) if then_plain else self._may_iterate
-        repairing = at_most(0) if self._lasting else repairing
-        lloyd, found = finish(stage, partial(self._lloyd, self.whole), repairing)
+        on_all_rows = partial(self._lloyd, self.whole)
+        lloyd, found = finish(stage, on_all_rows, None if self._lasting else repairing)
         if then_plain:
-            return self._plain_lloyd(lloyd.clusters, 1e-4 if tol is None else tol)
+            return self._plain_lloyd(lloyd.clusters)
         check_sums(np.array([found.loss, found.weight]))
         if not self.iterations:  # the last pass counts as one
             self._may_iterate()
@@ -118,7 +124,7 @@ class Start:
 
     def _lloyd(self, sample: Sample, clusters: Clusters) -> Lloyd:
         if self.strategy is None:
-            return start_kmeans(sample, clusters)
+            return kmeans_lloyd(sample, clusters)
         return ExpectileLloyd(sample.partitions, sample.coordinates, clusters, self.strategy.update)
 
     def _warm_up(
@@ -136,27 +142,24 @@ class Start:
                 centers = self._seeds(first)
         clusters = Clusters(centers, np.zeros_like(centers))
         if strategy is None:
-            return warm_up.refine(clusters, start_kmeans, stages, settling)
-        stage = warm_up.refine(clusters, start_kmeans, 1)
+            return warm_up.refine(clusters, kmeans_lloyd, stages, settling)
+        stage = warm_up.refine(clusters, kmeans_lloyd, 1)
         stage.lloyd.clusters = self._with_indices(stage.lloyd.clusters.centers)
         if not (strategy.takes_samples or samples.of(warm_up.sizes[0]) is self.whole):
             return stage
         # K-means cuts across long tails, so its optimum is only one of the starts worth trying.
         starts, first = [stage.lloyd.clusters], samples.of(warm_up.sizes[0])
-        rivals = (
-            effort.rivals * FEW_CLUSTERS // max(self.count, FEW_CLUSTERS) * self.options.automatic
-        )
-        for seeding in islice(cycle([random_rows, kmeans_plus_plus]), max(rivals - 1, 0)):
+        rivals = effort.rivals * FEW_CLUSTERS // max(self.count, FEW_CLUSTERS)
+        seedings = cycle([random_rows, kmeans_plus_plus]) if self.options.automatic else ()
+        for seeding in islice(seedings, max(rivals - 1, 0)):
             with samples.naming(first):
-                starts.append(
-                    self._with_indices(
-                        seeding(first.partitions, first.coordinates, self.count, self.rng)
-                    )
-                )
+                centers = seeding(first.partitions, first.coordinates, self.count, self.rng)
+            starts.append(self._with_indices(centers))
         return warm_up.refine(warm_up.best_of(starts, self._lloyd), self._lloyd, stages, settling)
 
-    def _plain_lloyd(self, clusters: Clusters, tol: float) -> Outcome:
+    def _plain_lloyd(self, clusters: Clusters) -> Outcome:
         """Iterate on all rows until the centres shift by at most `tol` mean column variances."""
+        tol = PLAIN_TOL if self.options.tol is None else self.options.tol
         lloyd, assigned_to = self._lloyd(self.whole, clusters), None
         tolerance, converged, lloyd.lasting = -1.0, False, self._lasting
         while not converged and self._may_iterate():

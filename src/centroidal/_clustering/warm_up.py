@@ -18,37 +18,30 @@ ITERATIONS = 4  # that end a stage before the last
 MOST_RELOCATIONS, LARGE_DROP = 40, 0.03
 BREATHING_STAGE = 2  # whose sample is large enough to tell close optima apart
 BREATH = 0.1  # the share of centres that the first breath adds
+BREATHING_IN, BREATHING_OUT = 8, 15  # the most iterations after adding, and after merging
 BREATH_DROP = 1e-4  # as `Effort.least_drop`, within a breath
 HEAT, HEAT_DROP = 15, 1e-5  # iterations before the first starts are dropped, and their least drop
-TILTED_DROP = (
-    0.02  # of the least drop: indices turn, and centres creep, long after means would stop
-)
+TILTED_DROP = 0.02  # of the least drop: expectile clusters creep on long after means would stop
 
-Start = Callable[[Sample, Clusters], Lloyd]
+MakeLloyd = Callable[[Sample, Clusters], Lloyd]
 
 
-def start_kmeans(sample: Sample, clusters: Clusters) -> Lloyd:
+def kmeans_lloyd(sample: Sample, clusters: Clusters) -> Lloyd:
     return Lloyd(sample.partitions, sample.coordinates, clusters)
 
 
 class WarmUp:
     """One start's way from no centres to good ones."""
 
-    def __init__(
-        self,
-        whole: Sample,
-        count: int,
-        effort: Effort,
-        rng: np.random.Generator,
-    ) -> None:
+    def __init__(self, whole: Sample, count: int, effort: Effort, rng: np.random.Generator) -> None:
         self._count, self._effort, self._rng = count, effort, rng
         wanted = [max(rows * count, 4 * LEAST_ROWS) for rows in effort.stages]
-        self.samples = Samples(whole, wanted[-1], rng)
-        self.sizes = self.samples.sizes(wanted)
+        self.samples = Samples(whole, [max(GROWING_ROWS * count, LEAST_ROWS), *wanted], rng)
+        self.sizes = self.samples.stages
         self._error = 0.0  # the mean squared distance, as of the first stage
 
     def _stage(self, sample: Sample, centers: Array) -> Stage:
-        return Stage(start_kmeans(sample, Clusters(centers, np.zeros_like(centers))), self._rng)
+        return Stage(kmeans_lloyd(sample, Clusters(centers, np.zeros_like(centers))), self._rng)
 
     def grow(self) -> Array:
         """From one centre to all of them. Each round splits the clusters that gain most."""
@@ -71,45 +64,37 @@ class WarmUp:
     def refine(
         self,
         clusters: Clusters,
-        start: Start,
+        make_lloyd: MakeLloyd,
         stages: int,
         may_iterate: Callable[[], bool] | None = None,
     ) -> Stage:
         """Run so many stages, and return the last, which settles for as long as `may_iterate`."""
-        effort, plain = self._effort, start is start_kmeans
+        effort, plain = self._effort, make_lloyd is kmeans_lloyd
         breathing = min(BREATHING_STAGE, stages - 1) if plain and effort.breaths else None
         for number, size in enumerate(self.sizes[:stages]):
             with self.samples.naming(sample := self.samples.of(size)):
-                stage = Stage(start(sample, clusters), self._rng)
+                stage = Stage(make_lloyd(sample, clusters), self._rng)
                 stage.iterate()
                 self._error = self._error or stage.error()
                 if plain and number < effort.relocating:
                     self._relocate(stage)
                 if number == breathing:
                     stage = self._breathe(sample, stage)
-                allowed = (
-                    may_iterate if may_iterate and number == stages - 1 else at_most(ITERATIONS)
-                )
-                stage.settle(
-                    effort.least_drop * (1 if plain else TILTED_DROP) * self._error, allowed
-                )
+                last, drop = number == stages - 1, effort.least_drop * (1 if plain else TILTED_DROP)
+                stage.settle(drop * self._error, (last and may_iterate) or at_most(ITERATIONS))
                 # A row in a wrong group drags a centre, unless a relocation has seen to it.
-                if (
-                    stage.grouped
-                    and number == stages - 1
-                    and (effort.ends_exactly or number >= effort.relocating)
-                ):
+                if last and stage.grouped and (effort.ends_exactly or number >= effort.relocating):
                     stage.iterate(exact=True)
             clusters = stage.lloyd.clusters
         return stage
 
-    def best_of(self, starts: list[Clusters], start: Start) -> Clusters:
+    def best_of(self, starts: list[Clusters], make_lloyd: MakeLloyd) -> Clusters:
         """Run them all for a while on the first sample, and halve the field until one is left."""
         sample, iterations = self.samples.of(self.sizes[0]), HEAT
         while len(starts) > 1:
             field = []
             for clusters in starts:
-                stage = Stage(start(sample, clusters), self._rng)
+                stage = Stage(make_lloyd(sample, clusters), self._rng)
                 with self.samples.naming(sample):
                     stage.settle(HEAT_DROP * self._error, at_most(iterations))
                     field.append((stage.lloyd.objective(), stage.lloyd.clusters))
@@ -140,13 +125,11 @@ class WarmUp:
             stage.settle(BREATH_DROP * self._error, at_most(most))
             return stage
 
-        best = settled(stage.lloyd.clusters.centers, 30)
+        best = settled(stage.lloyd.clusters.centers, 2 * BREATHING_OUT)
         least, extra = best.error(), math.ceil(BREATH * self._count)
         for _ in range(self._effort.breaths):
-            more = settled(
-                settled(best.lloyd.clusters.centers, 1).with_splits(extra, shake=True), 8
-            )
-            stage = settled(more.with_mergers(extra), 15)
+            more = settled(best.lloyd.clusters.centers, 1).with_splits(extra, shake=True)
+            stage = settled(settled(more, BREATHING_IN).with_mergers(extra), BREATHING_OUT)
             if (error := stage.error()) < least:
                 best, least = stage, error
             else:

@@ -30,7 +30,7 @@ from .identities import array_sha256, check_sha256
 from .judges import judge_rule, stored_operator
 from .placement import Placement, checked_placement
 from .rule import OnInvalid, checked_rule, checked_scales, checked_threshold, label_job
-from .spaces import Space
+from .spaces import ModelSpace
 from .training import Training, train
 
 _run_job = public_call(run_job)  # cheaper than wrapping methods that take keywords
@@ -295,7 +295,7 @@ class Labeller:
         notes = self.notes | {"coverage": float(coverage), "calibration_rows": scores.size}
         return self._copy(**changes, notes=notes)
 
-    def _scores(self, space: Space, rows: Any) -> Array:
+    def _scores(self, space: ModelSpace, rows: Any) -> Array:
         job = self._taking_rows(neighbours_job(space.metric, 1, np.int32), space, embedded=False)
         winners, s1 = computed(run_job(job, rows))
         return scaled_scores(winners.reshape(-1), s1.reshape(-1), self._rule.scales)
@@ -577,7 +577,7 @@ class Labeller:
         )
         return self._jobs.setdefault((embedded, diagnostics, on_invalid), job)
 
-    def _taking_rows(self, job: RowJob, space: Space, embedded: bool) -> RowJob:
+    def _taking_rows(self, job: RowJob, space: ModelSpace, embedded: bool) -> RowJob:
         """Make a job in the model's space take its rows, raw or `embedded`."""
         job.maps, job.width, operator = space.maps, self.centers.shape[1], self.embed_op
         if operator is not None and embedded:

@@ -13,7 +13,7 @@ from .._pca.operator import PCAOperator
 from .._rows.checks import checked_centers, finite_matrix, real_array
 from .._rows.mapped import ResidualMap, factor_map
 from .rule import checked_threshold
-from .spaces import Space, embedded_space, residual_space
+from .spaces import ModelSpace, embedded_space, residual_space
 
 
 class Placement(NamedTuple):
@@ -27,10 +27,10 @@ class Placement(NamedTuple):
     residual_origin: Array | None
     residual_weight: float
 
-    def embedded_space(self) -> Space:
+    def embedded_space(self) -> ModelSpace:
         return embedded_space(Metric(self.centers, self.indices), self.normalize, self.factor)
 
-    def raw_space(self) -> Space:
+    def raw_space(self) -> ModelSpace:
         if self.embed_op is None:
             return self.embedded_space()
         if self.residual_origin is None:

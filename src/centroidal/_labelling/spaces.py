@@ -10,28 +10,28 @@ from .._rows.checks import checked_centers
 from .._rows.mapped import LinearMap, ResidualMap, RowMap, UnitLength, apply_maps, factor_map
 
 
-class Space(NamedTuple):
+class ModelSpace(NamedTuple):
     maps: tuple[RowMap, ...]
     metric: Metric
 
-    def after(self, embed_op: Array) -> "Space":
-        return Space((LinearMap(embed_op), *self.maps), self.metric)
+    def after(self, embed_op: Array) -> "ModelSpace":
+        return ModelSpace((LinearMap(embed_op), *self.maps), self.metric)
 
 
-def embedded_space(metric: Metric, normalize: bool, factor: Array | None) -> Space:
+def embedded_space(metric: Metric, normalize: bool, factor: Array | None) -> ModelSpace:
     """For rows that have the centres' columns."""
     scaling = (UnitLength(),) * normalize
     if factor is None:
-        return Space(scaling, metric)
+        return ModelSpace(scaling, metric)
     to_euclidean = (factor_map(factor),)
     centers = checked_centers(apply_maps(metric.centers, to_euclidean))
     indices = None if metric.indices is None else apply_maps(metric.indices, to_euclidean)
-    return Space(scaling + to_euclidean, Metric(centers, indices))
+    return ModelSpace(scaling + to_euclidean, Metric(centers, indices))
 
 
 def residual_space(
     metric: Metric, normalize: bool, factor: Array | None, projection: ResidualMap, weight: float
-) -> Space:
+) -> ModelSpace:
     """With one more column: a row's distance from the subspace, in which the centres lie."""
     centers, indices = (a if a is None else np.pad(a, [(0, 0), (0, 1)]) for a in metric)
     if factor is not None or weight != 1:
@@ -39,4 +39,4 @@ def residual_space(
         factor.flat[-1] = np.sqrt(weight)
     assert centers is not None
     maps, padded = embedded_space(Metric(centers, indices), normalize, factor)
-    return Space((projection, *maps), padded)
+    return ModelSpace((projection, *maps), padded)

@@ -8,16 +8,17 @@ from .._rows.driver import run_job
 from .._rows.mapped import apply_maps
 from .._rows.searching import neighbours_job
 from .placement import Placement
-from .spaces import Space
+from .spaces import ModelSpace
 
 RIDGE = 1e-3  # of each column's own variance, however many rows there are
+ROUNDING = 1e-26  # of the centres' mean square: a smaller variance is none
 TAIL_ROWS = 8  # that must lie beyond a quantile for it to be read from a cluster
 TOLERATED = 1.5  # times the wanted false alarms, that a large cluster may keep
 FEW_ROWS = 800  # fitted ones; a cluster with fewer may keep many more
 LEAST_ROWS = 4  # fewer say nothing of a cluster's spread
 
 
-def _nearest(space: Space, rows: Array) -> tuple[Array, Array]:
+def _nearest(space: ModelSpace, rows: Array) -> tuple[Array, Array]:
     job = neighbours_job(space.metric, 1)
     job.maps, job.width = space.maps, rows.shape[1]
     winners, scores = run_job(job, rows)
@@ -50,6 +51,9 @@ def with_whitening(placement: Placement, rows: Array) -> Placement:
         with no_fork():
             products += residuals.T @ residuals
     covariance = products / len(rows)
+    # What is left of a constant column is the rounding of its mean, which must not be magnified.
+    constant = np.diag(covariance) < ROUNDING * np.square(centers).mean()
+    covariance[constant] = covariance[:, constant] = 0
     placement = placement._replace(factor=_whitening_factor(covariance[:width, :width], len(rows)))
     if placement.residual_origin is None:
         return placement
@@ -92,7 +96,11 @@ def _cluster_scales(winners: Array, scores: Array, sizes: Array, coverage: float
     scores = scores * np.square(sizes / np.maximum(sizes - 1, 1))[winners]
     winners, scores = winners[scores > 0], scores[scores > 0]  # rows on a centre show no spread
     counts = np.bincount(winners, minlength=len(sizes))
-    known = counts >= LEAST_ROWS
+    # Copies of one row show none either, and would sit right on their threshold.
+    most = np.zeros(len(sizes))
+    np.maximum.at(most, winners, scores)
+    near_most = np.bincount(winners, scores > 0.999 * most[winners], len(sizes))
+    known = (counts >= LEAST_ROWS) & (near_most <= counts / 2)
     if np.count_nonzero(known) < 2:
         return None
     kept = known[winners]

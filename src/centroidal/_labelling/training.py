@@ -70,7 +70,7 @@ def train(make: Callable[..., Any], rows: Any, training: Training) -> Any:
         "rows": everything.count,
         "fitted_rows": split.fitted_rows,
         "sample": None if split.positions is None else split.fitted_rows,
-        "whiten": training.whiten,
+        "whiten": bool(training.whiten),
         **column_notes(everything.columns),
     }
     if training.earlier is not None and not everything.columns:  # an array brings no names
@@ -113,6 +113,7 @@ def _like_earlier(training: Training, everything: Partitions) -> Training:
         training.metric not in (None, metric)
         or (training.pca and training.pca.identity != notes.get("pca"))
         or training.geometry is not None
+        or (training.whiten and earlier.factor is not None and not notes.get("whiten"))
     ):
         raise ValueError("an update keeps the model's metric, pca and geometry; leave them out")
     radius = training.index_radius
