@@ -24,6 +24,7 @@ CASES = [
     Case("patch_axes", 21, 16_384, 150_000),
 ]
 PLAIN = "k-means++ and Lloyd"
+MINI_BATCH_ROWS = 2_000_000  # past this, one MiniBatchKMeans fit takes minutes
 
 
 def timed(fit, seconds=3):
@@ -72,11 +73,12 @@ def peer_fits(rows, clusters):
         fit.assign_training_points(rows, centers)  # its fastest way
         return centers
 
+    def with_mini_batches(seed):
+        return MiniBatchKMeans(clusters, random_state=seed).fit(rows).cluster_centers_
+
     return {
         "faiss": with_faiss,
-        "MiniBatchKMeans": lambda seed: (
-            MiniBatchKMeans(clusters, random_state=seed).fit(rows).cluster_centers_
-        ),
+        **({"MiniBatchKMeans": with_mini_batches} if len(rows) <= MINI_BATCH_ROWS else {}),
         **({"superkmeans": with_superkmeans} if find_spec("superkmeans") else {}),
     }
 
@@ -105,7 +107,8 @@ def table():
         "ours", "against", "times faster", "least", "our error over theirs", "worst"
     )
     for effort, other in [("normal", PLAIN), *(("quick", peer) for peer in list(found)[3:])]:
-        ratios = [fits[other][0] / fits[effort][0] for fits in results.values()]
-        errors = [fits[effort][1] / fits[other][1] - 1 for fits in results.values()]
+        raced = [fits for fits in results.values() if other in fits]
+        ratios = [fits[other][0] / fits[effort][0] for fits in raced]
+        errors = [fits[effort][1] / fits[other][1] - 1 for fits in raced]
         speed = geometric_mean(ratios), times_faster(min(ratios))
         yield cells(effort, other, *speed, f"{statistics.mean(errors):+.2%}", f"{max(errors):+.2%}")
