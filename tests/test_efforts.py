@@ -194,3 +194,12 @@ def test_every_separate_cluster_is_found(request, effort, two_levels, count):
 def test_one_iteration_leaves_no_cluster_empty():
     far = 1e3 + np.arange(600).reshape(50, 12)
     assert len(set(kmeans(ROWS, 50, init=far, effort="quick", max_iter=1).assignments)) == 50
+
+
+@pytest.mark.usefixtures("grouped")
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_few_rows_for_each_centre_leave_none_empty(repeats):
+    rows = np.repeat(ROWS[:6000], repeats, axis=0)
+    fit = kmeans(rows, 1500, effort="quick", random_state=0)
+    assert len(set(fit.assignments)) == 1500
+    check_exact(fit, rows)

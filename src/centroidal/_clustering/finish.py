@@ -26,9 +26,10 @@ def finish(
     centre is moved. With it, empty clusters are filled whatever it says.
     """
     lloyd, weights, empty = make_lloyd(stage.lloyd.clusters), stage.weights, np.inf
+    far_rows = max(FAR_ROWS, len(weights) // 32)  # a small share of many centres can end up empty
     for repairs_left in reversed(range(MOST_REPAIRS + 1)):
         found = measure(
-            lloyd.partitions, lloyd.coordinates.maps, lloyd.metric, FAR_ROWS, assign=True
+            lloyd.partitions, lloyd.coordinates.maps, lloyd.metric, far_rows, assign=True
         )
         if not (may_iterate and repairs_left) or not len(found.worst.positions):
             break
@@ -39,11 +40,23 @@ def finish(
         )
         if not (refill or moved) or not (may_iterate() or refill):
             break
+        if not moved and repairs_left == MOST_REPAIRS and now <= len(found.worst.positions):
+            # The worst rows are at hand, so a first try at filling costs one pass and not four.
+            lloyd, empty = make_lloyd(_with_empty_ones_moved(lloyd, found)), np.inf
+            continue
         lloyd = make_lloyd(moved or lloyd.clusters)
         lloyd.assign_and_refill()
         lloyd.step()
         weights = lloyd.assigner.tallies.scalars[WEIGHT]
     return lloyd, found
+
+
+def _with_empty_ones_moved(lloyd: Lloyd, found: Measures) -> Clusters:
+    empty = np.flatnonzero(~found.used)
+    positions = np.sort(found.worst.positions[: len(empty)])
+    centers, indices = map(np.copy, lloyd.clusters)
+    centers[empty], indices[empty] = lloyd.partitions.take(positions, lloyd.coordinates.of_rows), 0
+    return Clusters(centers, indices)
 
 
 def _with_missed_clusters(lloyd: Lloyd, found: Measures, weights: Array) -> Clusters | None:
