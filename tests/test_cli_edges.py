@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 
@@ -35,18 +36,17 @@ def labels_of(run, rows):
     return np.load("out.npy")
 
 
-@pytest.fixture
-def limit():
-    resource, saved = pytest.importorskip("resource"), {}
-
-    def lower(name, value):
-        which = getattr(resource, name)
-        saved[which] = resource.getrlimit(which)
-        resource.setrlimit(which, (value, saved[which][1]))
-
-    yield lower
-    for which, limits in saved.items():
-        resource.setrlimit(which, limits)
+@contextmanager
+def limit(name, value):
+    """Not a fixture: pytest writes its report, perhaps to a file, before those end."""
+    resource = pytest.importorskip("resource")
+    which = getattr(resource, name)
+    saved = resource.getrlimit(which)
+    resource.setrlimit(which, (value, saved[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(which, saved)
 
 
 def test_nothing_that_might_be_rows_is_replaced(run, fails):
@@ -106,12 +106,12 @@ def test_an_input_that_changes(capsys, monkeypatch, suffix, replacement, line):
 @pytest.mark.parametrize(
     "line", ["report model.npz a.npz -o out.png", "fit a.npz -o out --clusters 3"]
 )
-def test_a_full_temporary_folder_is_named(fails, monkeypatch, limit, line):
+def test_a_full_temporary_folder_is_named(fails, monkeypatch, line):
     np.savez("a.npz", ROWS)
     pytest.importorskip("matplotlib.figure")
     monkeypatch.setattr("centroidal._reports.summarizer.IN_MEMORY", 10)
-    limit("RLIMIT_FSIZE", 3000)
-    assert f"temporary folder {tempfile.gettempdir()} (File too large)" in fails(line)
+    with limit("RLIMIT_FSIZE", 3000):
+        assert f"temporary folder {tempfile.gettempdir()} (File too large)" in fails(line)
 
 
 def test_an_unwritable_folder_fails_before_the_fit(fails, monkeypatch):
@@ -123,13 +123,13 @@ def test_an_unwritable_folder_fails_before_the_fit(fails, monkeypatch):
     assert "Permission denied: 'out'" in fails("fit rows.npy -o out --clusters 3")
 
 
-def test_many_shards_need_few_open_files(run, limit):
+def test_many_shards_need_few_open_files(run):
     Path("shards").mkdir()
     for number, shard in enumerate(np.split(ROWS, 450)):
         np.save(f"shards/{number}.npy", shard)
     expected = Labeller.fit(ROWS, 5, random_state=0).identity
-    limit("RLIMIT_NOFILE", 200)
-    assert run("fit shards -o fitted --clusters 5")["identity"] == expected
+    with limit("RLIMIT_NOFILE", 200):
+        assert run("fit shards -o fitted --clusters 5")["identity"] == expected
 
 
 @posix
