@@ -9,8 +9,11 @@ import concurrent.futures.thread  # noqa: F401
 import logging  # noqa: F401
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+Value = TypeVar("Value")
 
 _changed = threading.Condition()
 _inside: list[int] = []  # a thread's id for each section that it is in
@@ -30,6 +33,19 @@ def no_fork() -> Iterator[None]:
         with _changed:
             _inside.remove(me)
             _changed.notify_all()
+
+
+class cached_property(Generic[Value]):
+    """That of functools holds a lock on Python 3.11, which a child could inherit."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> Value:
+        found: Any = self
+        if instance is not None:
+            found = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return found  # type: ignore[no-any-return]
 
 
 def _before_fork() -> None:

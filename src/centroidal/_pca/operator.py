@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from .._backends.forking import no_fork
+from .._backends.forking import cached_property, no_fork
 from .._backends.protocol import LABELS, Array, Backend, Query, Results
 from .._rows.columns import column_notes
 from .._rows.driver import RowJob, run_job

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import error_bounds as bounds
-from ..forking import no_fork
+from ..forking import cached_property, no_fork
 from ..protocol import (
     DIAGNOSTICS,
     LABELS,
