@@ -54,9 +54,8 @@ def finish(
 def _with_empty_ones_moved(lloyd: Lloyd, found: Measures) -> Clusters:
     empty = np.flatnonzero(~found.used)
     positions = np.sort(found.worst.positions[: len(empty)])
-    centers, indices = map(np.copy, lloyd.clusters)
-    centers[empty], indices[empty] = lloyd.partitions.take(positions, lloyd.coordinates.of_rows), 0
-    return Clusters(centers, indices)
+    rows = lloyd.partitions.take(positions, lloyd.coordinates.of_rows)
+    return lloyd.clusters.restarted(empty, rows)
 
 
 def _with_missed_clusters(lloyd: Lloyd, found: Measures, weights: Array) -> Clusters | None:

@@ -21,6 +21,12 @@ class Clusters(NamedTuple):
     centers: Array
     indices: Array  # zeros for k-means
 
+    def restarted(self, which: Array, rows: Array) -> "Clusters":
+        """A copy in which these clusters lie on these rows, with no tilt."""
+        centers, indices = map(np.copy, self)
+        centers[which], indices[which] = rows, 0
+        return Clusters(centers, indices)
+
 
 class Lloyd:
     """One start of k-means."""
@@ -42,8 +48,7 @@ class Lloyd:
             if not len(rows := self._worst_fitted(len(empty))):
                 break
             before, vacant = self.clusters, len(self.assigner.empty)
-            centers, indices = self.clusters = Clusters(*map(np.copy, before))
-            centers[empty[: len(rows)]], indices[empty[: len(rows)]] = rows, 0
+            self.clusters = before.restarted(empty[: len(rows)], rows)
             changed = self.assigner.assign(self.metric)
             if len(self.assigner.empty) >= vacant:
                 # Rows only changed hands, and equal ones would do so for ever.
