@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backends.metrics import Metric
-from .._backends.protocol import NEIGHBOURS, UNUSED, Array, Query, winners_query
+from .._backends.protocol import NEIGHBOURS, UNUSED, Array, Plan, Query, Search, winners_query
 from .._backends.sums import ROWS, zero_tallies
 from .._rows.driver import run_job
 from .._rows.rows import Rows
@@ -22,6 +22,7 @@ from .block_search import Found, new_results
 GROUP_SIZE = 192  # centres, on average
 LEAST_GROUPED = 2**18  # centres times columns; below, an exact search costs little more
 LEAST_GROUPS = 4
+SAMPLED_CENTERS = 32  # for each group, that the pivots are fitted on
 
 
 class Groups(NamedTuple):
@@ -42,11 +43,13 @@ def group_centers(centers: Array, rng: np.random.Generator) -> Groups | None:
     count = len(centers) // GROUP_SIZE
     if count < LEAST_GROUPS or centers.size < LEAST_GROUPED:
         return None
-    groups: Array = np.zeros(len(centers), np.int32)
+    step = GROUP_SIZE // SAMPLED_CENTERS
+    some = centers[rng.integers(step) :: step].copy()
+    groups: Array = np.zeros(len(some), np.int32)
     # Groups multiply by splitting the largest at random, which keeps them of like size.
     for _ in range(2 * count.bit_length()):
         tallies = zero_tallies(groups.max() + 1, centers.shape[1])
-        active_backend().tally(centers, np.full_like(groups, -1), groups, UNUSED, tallies)
+        active_backend().tally(some, np.full_like(groups, -1), groups, UNUSED, tallies)
         sizes = tallies.scalars[ROWS]
         pivots, sizes = tallies.vector[sizes > 0] / sizes[sizes > 0, None], sizes[sizes > 0]
         largest = (-sizes).argsort(kind="stable")[
@@ -55,10 +58,10 @@ def group_centers(centers: Array, rng: np.random.Generator) -> Groups | None:
         steps = np.subtract(*centers[rng.integers(len(centers), size=(2, len(largest)))]) / 1024
         pivots = np.vstack([pivots, pivots[largest] + steps])
         pivots[largest] -= steps
-        groups = _nearest(centers, pivots)
         if not len(largest):
             break
-    used, groups = np.unique(groups, return_inverse=True)
+        groups = _nearest(some, pivots)
+    used, groups = np.unique(_nearest(centers, pivots), return_inverse=True)
     return Groups(pivots[used], groups, groups)
 
 
@@ -74,26 +77,35 @@ class GroupedSearch:
     def __init__(self, rows: Rows, metric: Metric, query: Query, groups: Groups) -> None:
         backend, self._groups, self._k = active_backend(), groups, query.k
         self._members = [
-            np.resize(members, max(len(members), query.k))
+            members if len(members) >= query.k else np.resize(members, query.k)
             for members in _members(groups.of_centers, len(groups.pivots))
         ]
-        self._searches = [backend.Search(Metric(metric.centers[m])) for m in self._members]
+        self._searches = [
+            backend.Search(Metric(metric.centers.take(m, axis=0))) for m in self._members
+        ]
         self._query = query
-        seconds = backend.search_seconds(2 * GROUP_SIZE, rows.width)
-        self.block_size = rows.block_size(seconds, 512 * len(groups.pivots))
+        self._row_seconds = backend.search_seconds(2 * GROUP_SIZE, rows.width)
+        self.block_size = rows.block_size(self._row_seconds, 512 * len(groups.pivots))
 
     def find(self, block: Array, span: slice, old: Array) -> Found:
         first_pass = len(old) and old[0] < 0
         homes = _nearest(block, self._groups.pivots) if first_pass else self._groups.of_last[old]
         results, invalid = new_results(len(block), self._query), []
-        for group, positions in enumerate(_members(homes, len(self._members))):
-            if not len(positions):
-                continue
+        members = _members(homes, len(self._members))
+
+        def search(group: int) -> None:
+            if not len(positions := members[group]):
+                return
             rows, found = block.take(positions, axis=0), new_results(len(positions), self._query)
-            plan = self._searches[group].plan(len(rows), self._k, rows[:8].copy, for_ranges)
+            plan: Plan | Search = (own := self._searches[group])
+            if len(rows) > own.small_rows:
+                plan = own.plan(len(rows), self._k, rows[:8].copy, for_ranges)
             if (bad := plan.find(rows, self._query, found)) >= 0:
                 invalid.append(positions[bad])
             results.winners[positions] = self._members[group].take(found.winners, mode="clip")
             if self._query.kind == NEIGHBOURS:
                 results.values[positions] = found.values
+
+        seconds = self._row_seconds * len(block) / len(members)
+        for_ranges(lambda a, b: list(map(search, range(a, b))), len(members), seconds)
         return Found(results.winners, results.values, int(min(invalid, default=-1)))
