@@ -109,3 +109,29 @@ def model_label(rows, model):
     order, s = model_nearest(rows, model, 2)
     scales = model.get("scales", np.ones(len(model["centers"])))
     return rule(order, s, model["lambda_open"] * scales[order[:, 0]])
+
+
+def picks(rows, model, n):
+    order, s = model_nearest(rows, model, 1)
+    points, _, indices = in_model_space(rows, model)
+    scales = model.get("scales", np.ones(len(model["centers"])))[order[:, 0]]
+    costs = np.where(s[:, 0] > model["lambda_open"] * scales, s[:, 0], 0)
+    chosen = []
+    while len(chosen) < n and costs.any():
+        chosen.append(int((costs / scales).argmax()))
+        squares = squared_distances(points, points[chosen[-1:]])[:, 0]
+        costs = np.minimum(costs, squares if indices is None else squares / 2)
+    return chosen
+
+
+def representatives(rows, model, n):
+    labels, s = model_label(rows, model)[0], model_nearest(rows, model, 1)[1][:, 0]
+    order = s.argsort(kind="stable")
+    return [[*order[labels[order] == k], *[-1] * n][:n] for k in range(len(model["centers"]))]
+
+
+def near_duplicates(rows, threshold, labels=None):
+    near = np.tril(squared_distances(rows, rows) <= threshold, -1)
+    if labels is not None:
+        near &= labels[:, None] == labels
+    return np.where(near.any(axis=1), near.argmax(axis=1), -1)

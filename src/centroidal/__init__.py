@@ -25,6 +25,7 @@ from ._pca.operator import PCAOperator, PCAPolicy, eigendecomposition, pca_opera
 from ._reports.summarizer import summarize
 from ._reports.summary import Summary
 from ._runtime.settings import config, info
+from ._selection.duplicates import near_duplicates
 
 __all__ = [
     "ARRAY_SHA256_DEFINITION",
@@ -56,6 +57,7 @@ __all__ = [
     "label_from_judge",
     "label_rows",
     "load_judge",
+    "near_duplicates",
     "nearest",
     "pca_operator",
     "summarize",

@@ -64,6 +64,14 @@ class Results(NamedTuple):
         return Results(self.winners[start:stop], self.values[start:stop], self.gaps[start:stop])
 
 
+class Earlier(NamedTuple):
+    """The rows that a search's centres are sketches of. A sketch has some of a row's columns."""
+
+    rows: Array  # a block of finite rows
+    positions: Array  # int64, rising: each centre's row
+    threshold: float
+
+
 def is_outside(s1: Any, lambda_open: Any) -> Any:
     """The same as `s1 / lambda_open > 1`: even the next float up has a quotient above 1."""
     return s1 > lambda_open
@@ -118,6 +126,12 @@ class Search(Protocol):
 
         Add `weight * (cost - s)` to the centre's gain, in row order, or if `gains` is `UNUSED`
         lower the row's cost to `s`.
+        """
+
+    def lower_firsts(self, sketch: Array, own: Array, earlier: Earlier, firsts: Array) -> None:
+        """Lower each of `firsts` to the least position of a centre within the threshold.
+
+        `sketch` stands for the rows at `own`. Whole rows are measured; sketches only screen.
         """
 
 

@@ -10,7 +10,7 @@ from .._backends.metrics import Metric
 from .._backends.protocol import Array
 from .._rows.checks import checked_centers, real_array
 from .._rows.columns import notes_of_centers
-from .._rows.dask_partitions import partitions_of
+from .._rows.dask_partitions import partitions_to_fit
 from .._rows.driver import run_job
 from .._rows.partitions import Partitions
 from .._rows.searching import neighbours_job
@@ -32,7 +32,7 @@ def _as_weights(values: Any) -> Array:
 
 
 def _weighted(X: Any, sample_weight: Any) -> Partitions:
-    partitions = partitions_of(X, "X")
+    partitions = partitions_to_fit(X, "X")
     if sample_weight is not None:
         partitions.give("sample_weight", sample_weight, _as_weights)
     return partitions

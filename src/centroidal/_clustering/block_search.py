@@ -40,9 +40,13 @@ class BlockSearch:
         self._plan = search.plan(rows.count, query.k, rows.sample, for_ranges)
         self.block_size = rows.block_size(self._plan.row_seconds, self._plan.best_rows)
 
-    def find(self, block: Array, cache: BlockCache | None = None) -> Found:
-        results = new_results(len(block), self._query)
-        invalid = self._plan.find(block, self._query, results, cache)
+    def find(
+        self, block: Array, cache: BlockCache | None = None, query: Query | None = None
+    ) -> Found:
+        """Another `query` must rest on no more neighbours than the planned one."""
+        query = query or self._query
+        results = new_results(len(block), query)
+        invalid = self._plan.find(block, query, results, cache)
         return Found(results.winners, results.values, invalid)
 
 

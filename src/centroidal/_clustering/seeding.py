@@ -7,6 +7,7 @@ import numpy as np
 from .._backends.metrics import Metric
 from .._backends.protocol import UNUSED, Array
 from .._rows.partitions import Partition, Partitions, sum_blocks
+from .._rows.rows import Rows
 from .._runtime.blas import serial_blas
 from .._runtime.pool import map_ranges
 from .._runtime.settings import active_backend
@@ -17,23 +18,26 @@ from .sampling import Draws, draw_rows, retire, start_even, total_mass
 MOST_CANDIDATES = 1024
 
 
+def lower_costs(rows: Rows, centers: Array, costs: Array) -> None:
+    """Lower each row's cost to its squared distance from these centres."""
+    backend = active_backend()
+    search = backend.Search(Metric(centers))
+
+    def lower(start: int, stop: int) -> None:
+        search.reduce_costs(rows.block(start, stop), costs[start:stop], UNUSED, UNUSED)
+
+    with serial_blas():
+        map_ranges(lower, rows.count, rows.block_size(backend.search_seconds(*centers.shape)))
+
+
 def _lower_costs(partition: Partition, centers: Array, first: bool) -> float:
-    """Lower each cost to the squared distance from these centres."""
     rows, costs = partition.rows, partition.kept.state.values
     if first:
         costs[:] = np.inf
     if packed := partition.kept.state.cache.packed(rows, Metric(centers)):
         packed.reduce_costs(centers, costs, UNUSED, UNUSED)
     else:
-        search = active_backend().Search(Metric(centers))
-
-        def lower(start: int, stop: int) -> None:
-            search.reduce_costs(rows.block(start, stop), costs[start:stop], UNUSED, UNUSED)
-
-        with serial_blas():
-            map_ranges(
-                lower, rows.count, rows.block_size(active_backend().search_seconds(*centers.shape))
-            )
+        lower_costs(rows, centers, costs)
     if first and costs.max() == np.inf:
         raise rows.invalid(int(costs.argmax()))
     return total_mass(partition)

@@ -11,7 +11,7 @@ import numpy as np
 from .._backends.metrics import Metric
 from .._backends.protocol import Array
 from .._rows.checks import check_width, real_array
-from .._rows.dask_partitions import partitions_of
+from .._rows.dask_partitions import partitions_to_fit
 from .._rows.partitions import Partitions
 from .._rows.types import Floats, RowsLike
 from .._runtime.public import public_call
@@ -160,7 +160,7 @@ class BestResponseIndexStrategy(IndexStrategy):
     def update(
         self, X: Any, assignments: Any, centers: Any, indices: Any, index_radius: float
     ) -> Floats:
-        partitions, radius = partitions_of(X, "X"), checked_radius(index_radius)
+        partitions, radius = partitions_to_fit(X, "X"), checked_radius(index_radius)
         centers, indices = real_array(centers, "centers"), real_array(indices, "indices")
         if centers.ndim != 2 or not len(centers) or indices.shape != centers.shape:
             raise ValueError(

@@ -8,10 +8,14 @@ from numpy.typing import NDArray
 
 from .._backends.metrics import Metric
 from .._backends.protocol import Array, winners_query
+from .._clustering.coordinates import MetricName, coordinates_of_metric
 from .._rows.adapters import in_memory
 from .._rows.checks import checked_centers
 from .._rows.columns import check_columns, column_names, notes_of_centers
 from .._rows.driver import RowJob, run_job
+from .._rows.mapped import apply_maps, mapped
+from .._rows.rows import Rows
+from .._rows.rows import check_finite as check_rows
 from .._rows.searching import neighbours_job, search_job
 from .._rows.sources import block_dtype
 from .._rows.types import Diagnosed, Floats, Labels, RowsLike
@@ -202,7 +206,9 @@ def label_from_judge(
 
 
 @public_call
-def nearest(rows: RowsLike, centers: RowsLike, k: int = 1) -> tuple[NDArray[np.int64], Floats]:
+def nearest(
+    rows: RowsLike, centers: RowsLike, k: int = 1, *, metric: MetricName = "euclidean"
+) -> tuple[NDArray[np.int64], Floats]:
     """Each row's `k` nearest centres, nearest first, with the float64 definition's bits.
 
     Parameters
@@ -211,6 +217,8 @@ def nearest(rows: RowsLike, centers: RowsLike, k: int = 1) -> tuple[NDArray[np.i
     centers : array of shape (K, d)
     k : int
         From 1 to K. Ties go to the lowest index.
+    metric : {"euclidean", "cosine"}
+        "cosine" scales rows and centres to unit length, so a squared distance is `2 - 2 cos`.
 
     Returns
     -------
@@ -220,12 +228,15 @@ def nearest(rows: RowsLike, centers: RowsLike, k: int = 1) -> tuple[NDArray[np.i
     Raises
     ------
     ValueError
-        For a bad shape or `k`, or a row with NaN or infinity, which it names.
+        For a bad shape or `k`, or an invalid row, which it names.
     TypeError
         If an array does not hold dense real numbers.
     """
-    matrix = checked_centers(centers)
-    job = neighbours_job(Metric(matrix), whole_number(k, "k", 1, len(matrix)))
+    matrix, maps = checked_centers(centers), coordinates_of_metric(metric).of_rows
+    if maps:
+        check_rows(mapped(Rows(matrix, "centers"), maps))
+    job = neighbours_job(Metric(apply_maps(matrix, maps)), whole_number(k, "k", 1, len(matrix)))
+    job.maps = maps
     indices, squares = run_job(_matching(job, centers), rows)
     return indices, squares
 

@@ -15,21 +15,32 @@ from .._clustering.efforts import EffortName
 from .._clustering.geometries import Geometry
 from .._clustering.options import Options
 from .._pca.operator import PCAOperator, PCAPolicy
-from .._rows.columns import column_notes, notes_of_centers
+from .._rows.columns import check_columns, column_notes, notes_of_centers
 from .._rows.dask import computed
+from .._rows.dask_partitions import partitions_of
 from .._rows.driver import RowJob, run_job
+from .._rows.partitions import Partitions
 from .._rows.searching import neighbours_job
 from .._rows.types import Diagnosed, Floats, Labels, RandomSeed, RowsLike
 from .._runtime.atomic import StrPath
 from .._runtime.public import public_call
 from .._runtime.settings import whole_number
+from .._selection.farthest import farthest_rows
+from .._selection.representatives import nearest_members
 from . import model_file
 from .calibration import conformal_threshold, rows_needed, scaled_scores
 from .estimators import fields_of_estimator
 from .identities import array_sha256, check_sha256
 from .judges import judge_rule, stored_operator
 from .placement import Placement, checked_placement
-from .rule import OnInvalid, checked_rule, checked_scales, checked_threshold, label_job
+from .rule import (
+    OnInvalid,
+    allows_invalid,
+    checked_rule,
+    checked_scales,
+    checked_threshold,
+    label_job,
+)
 from .spaces import ModelSpace
 from .training import Training, train
 
@@ -560,13 +571,77 @@ class Labeller:
             For a bad `k`, another width, or an invalid row, which it names.
         """
         k = whole_number(k, "k", 1, len(self._placement.centers))
+        indices, squares = run_job(self._neighbours_job(k), rows)
+        return indices, squares
+
+    # ---- choosing rows
+
+    @public_call
+    def pick(self, rows: RowsLike, n: int, *, on_invalid: OnInvalid = "raise") -> NDArray[np.int64]:
+        """Up to `n` flagged rows that differ from the centres and from each other.
+
+        The first is the most novel. Each next one is the farthest from its centre and from all
+        earlier picks, in the model's own space and in units of its cluster's threshold. Ties go to
+        the first row, and a repeat of a pick is never picked.
+
+        Parameters
+        ----------
+        rows : rows of shape (..., D)
+        n : int
+        on_invalid : {"raise", "ood"}
+            "ood" passes over invalid rows.
+
+        Returns
+        -------
+        int64 array
+            Flat positions, in the order picked.
+
+        Raises
+        ------
+        ValueError
+            For a bad `n`, another width, or an invalid row, which it names.
+        """
+        n, skip, rule = whole_number(n, "n", 0), allows_invalid(on_invalid), self._rule
+        partitions, space = self._partitions(rows), self._placement.raw_space()
+        return farthest_rows(partitions, *space, rule.thresholds(), rule.scales, n, skip)
+
+    @public_call
+    def representatives(self, rows: RowsLike, n: int = 1) -> NDArray[np.int64]:
+        """Each cluster's `n` rows nearest its centre. Flagged rows belong to no cluster.
+
+        Parameters
+        ----------
+        rows : rows of shape (..., D)
+        n : int
+
+        Returns
+        -------
+        int64 array of shape (K, n)
+            Line `i` is for the label `i + offset`: flat positions, nearest first, ties by position,
+            and -1 where the cluster has no more rows.
+
+        Raises
+        ------
+        ValueError
+            For a bad `n`, another width, or an invalid row, which it names.
+        """
+        n, space = whole_number(n, "n", 1), self._placement.raw_space()
+        table = nearest_members(self._partitions(rows), *space, self._rule.thresholds(), n)
+        return table[self.local_of_old.argsort()]
+
+    def _partitions(self, rows: Any) -> Partitions:
+        partitions, job = partitions_of(rows, "rows"), self._neighbours_job(1)
+        job.check_width(partitions.width)
+        check_columns(partitions.columns, job.columns)
+        return partitions
+
+    def _neighbours_job(self, k: int) -> RowJob:
         if k not in self._jobs:
             space = self._placement.raw_space()
             self._jobs[k] = self._taking_rows(
                 neighbours_job(space.metric, k), space, embedded=False
             )
-        indices, squares = run_job(self._jobs[k], rows)
-        return indices, squares
+        return self._jobs[k]
 
     @public_call
     def _add_job(self, embedded: bool, diagnostics: bool, on_invalid: OnInvalid) -> RowJob:

@@ -14,6 +14,7 @@ from .._rows.searching import search_job
 from .._runtime.settings import whole_number
 
 OnInvalid = Literal["raise", "ood"]
+INVALID_HINT = '; on_invalid="ood" labels such rows -1'
 INT16, INT32, INT64 = map(np.dtype, (np.int16, np.int32, np.int64))
 
 
@@ -33,6 +34,13 @@ class Rule(NamedTuple):
     offset: int
     dtype: np.dtype[Any]  # of labels
     scales: Array | None = None  # of the threshold, for each centre
+
+    def thresholds(self) -> Array:
+        """Each centre's own."""
+        if self.scales is None:
+            return np.full(len(self.codes) - 1, self.lambda_open)
+        with np.errstate(over="ignore"):
+            return np.asarray(np.maximum(self.lambda_open * self.scales, math.ulp(0)))
 
 
 def checked_rule(count: int, lambda_open: Any, local_of_old: Any, offset: Any) -> Rule:
@@ -71,17 +79,19 @@ def checked_scales(scales: Any, count: int) -> Array:
     return array
 
 
-def label_job(metric: Metric, rule: Rule, diagnostics: bool, on_invalid: OnInvalid) -> RowJob:
+def allows_invalid(on_invalid: OnInvalid) -> bool:
     if on_invalid not in ("raise", "ood"):
         raise ValueError(f'on_invalid must be "raise" or "ood", not {on_invalid!r}')
+    return on_invalid == "ood"
+
+
+def label_job(metric: Metric, rule: Rule, diagnostics: bool, on_invalid: OnInvalid) -> RowJob:
     kind, k = (DIAGNOSTICS, min(len(metric.centers), 2)) if diagnostics else (LABELS, 1)
     dtypes = (rule.dtype, np.float64, np.float64) if diagnostics else (rule.dtype,)
     query = Query(kind, k, rule.lambda_open, rule.codes)
     if rule.scales is not None:
-        with np.errstate(over="ignore"):
-            thresholds = np.maximum(rule.lambda_open * rule.scales, math.ulp(0))
+        thresholds = rule.thresholds()
         query = query._replace(lambda_open=float(thresholds.max()), thresholds=thresholds)
     job = search_job(metric, query, dtypes)
-    job.allow_invalid = on_invalid == "ood"
-    job.invalid_hint = '; on_invalid="ood" labels such rows -1'
+    job.allow_invalid, job.invalid_hint = allows_invalid(on_invalid), INVALID_HINT
     return job

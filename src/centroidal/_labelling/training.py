@@ -16,7 +16,7 @@ from .._pca.operator import fit_operator
 from .._pca.policy import as_policy
 from .._rows.checks import check_width
 from .._rows.columns import check_columns, column_notes
-from .._rows.dask_partitions import partitions_of
+from .._rows.dask_partitions import partitions_to_fit
 from .._rows.mapped import LinearMap
 from .._rows.partitions import Partitions
 from .._runtime.settings import whole_number
@@ -46,7 +46,7 @@ class Training(NamedTuple):
 
 def train(make: Callable[..., Any], rows: Any, training: Training) -> Any:
     """A calibrated model, from the constructor `make`."""
-    everything = partitions_of(rows, "rows")
+    everything = partitions_to_fit(rows, "rows")
     training = _checked(training, everything)
     rng = random_source(training.options.random_state)
     training = training._replace(options=training.options._replace(random_state=rng))

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backends.forking import no_fork
 from .._backends.protocol import Array, is_block
-from .._rows.dask_partitions import partitions_of
+from .._rows.dask_partitions import partitions_to_fit
 from .._rows.partitions import Partition, Partitions
 from .._runtime.blas import serial_blas
 from .._runtime.pool import for_ranges, map_ranges
@@ -18,7 +18,7 @@ BLOCK_BYTES = 2**27  # of centred rows, over all threads
 
 
 def pca_partitions(rows: Any) -> Partitions:
-    partitions = partitions_of(rows, "rows")
+    partitions = partitions_to_fit(rows, "rows")
     if len(partitions.shape) != 1 or partitions.count < 2:
         raise ValueError(
             f"rows must be 2-D with at least 2 rows, not {(*partitions.shape, partitions.width)}"

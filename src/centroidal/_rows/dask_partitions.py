@@ -9,6 +9,7 @@ import numpy as np
 
 from .._backends.protocol import Array
 from .._runtime.settings import chosen_backend
+from .columns import refuse_keys
 from .dask import is_dask, on_worker, whole_rows, with_known_sizes
 from .mapped import RowMap, mapped
 from .partitions import Given, Kept, Partition, Partitions, Result
@@ -17,6 +18,12 @@ from .rows import Rows
 
 def partitions_of(data: Any, name: str) -> Partitions:
     return DaskPartitions(data, name) if is_dask(data) else Partitions(data, name)
+
+
+def partitions_to_fit(data: Any, name: str) -> Partitions:
+    partitions = partitions_of(data, name)
+    refuse_keys(data, name)
+    return partitions
 
 
 class _Chunk(NamedTuple):

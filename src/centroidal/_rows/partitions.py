@@ -13,7 +13,7 @@ import numpy as np
 from .._backends.protocol import UNUSED, Array
 from .._backends.sums import add_sums
 from .._runtime.pool import map_ranges
-from .columns import column_names, refuse_keys
+from .columns import column_names
 from .mapped import RowMap, mapped
 from .rows import Rows
 from .sources import ConvertedSource, RangeSource, checked_piece
@@ -54,7 +54,6 @@ class Partitions:
 
     def __init__(self, data: Any, name: str) -> None:
         self._rows, self._kept = Rows(data, name), Kept()
-        refuse_keys(data, name)
         self.name, self.columns = name, column_names(data)
         self.source, self.shape = self._rows.source, self._rows.shape
         self.count, self.width = self._rows.count, self._rows.width

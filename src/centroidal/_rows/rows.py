@@ -100,6 +100,10 @@ class Rows:
             return np.ascontiguousarray(self.source[:: max(self.count // 8, 1)][:8])
         return self.block(0, min(self.count, 8))
 
+    def true_dtype(self) -> np.dtype[Any]:
+        """One that holds every valid row, even if the source declares too narrow a one."""
+        return np.result_type(self.dtype, self.sample())
+
     def invalid(self, row: int) -> InvalidRowError:
         """The error for a row that a pass could not handle."""
         cause = "holds NaN or infinity"

@@ -9,6 +9,8 @@ import numpy as np
 
 from .._backends.protocol import Array
 
+MOST_HELD_BYTES = 2**27
+
 
 class ScratchError(OSError):
     """The temporary folder is at fault, not the input."""
@@ -42,3 +44,26 @@ class ScratchFile:
         """All that was appended, as a flat array that is mapped from the file."""
         with self._file as file:
             return np.asarray(np.memmap(file, dtype, "r+")) if file.tell() else np.empty(0, dtype)
+
+
+class Spool:
+    """As a `ScratchFile`, but it stays in memory while it is small."""
+
+    def __init__(self, most_bytes: int | None = None) -> None:
+        self._held: list[Array] = []
+        self._room = MOST_HELD_BYTES if most_bytes is None else most_bytes
+        self._file: ScratchFile | None = None
+
+    def append(self, values: Array) -> None:
+        self._held.append(values.reshape(-1))
+        self._room -= values.nbytes
+        if self._room < 0:
+            self._file = self._file or ScratchFile()
+            while self._held:
+                self._file.append(self._held.pop(0))
+
+    def finish(self, dtype: Any) -> Array:
+        held, self._held = self._held, []
+        return (
+            self._file.finish(dtype) if self._file else np.concatenate([np.empty(0, dtype), *held])
+        )

@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ..metrics import Metric
-from ..protocol import NEIGHBOURS, Array, ForRanges, Query, Results
+from ..protocol import NEIGHBOURS, Array, Earlier, ForRanges, Query, Results
 from .cpu import TILE
 from .gate import admit, optional
 from .kernels.seeding_costs import reduce_costs
+from .kernels.within import lower_firsts
 from .kernels.workspace import WORKSPACE
 from .planning import cost_model
 from .planning.back_off import Plan
@@ -50,6 +51,14 @@ class Search(Methods):
         panel, scratch = self.prepare(method), WORKSPACE.scratch(width)
         kernel = reduce_costs[block.dtype, centers.dtype, method.bits]
         kernel(block, centers, panel, costs, weights, gains, scratch)
+
+    def lower_firsts(self, sketch: Array, own: Array, earlier: Earlier, firsts: Array) -> None:
+        (rows, positions, _), count, width = earlier, self._count, self._width
+        admit(sketch, width, (own, np.int64, len(sketch)), (firsts, np.int64, len(sketch)))
+        admit(rows, rows.shape[1], (positions, np.int64, count))
+        method = cost_model.unplanned(count, width, False)[0]
+        kernel = lower_firsts[sketch.dtype, rows.dtype, method.bits]
+        kernel(sketch, own, self.prepare(method), earlier, firsts, WORKSPACE.scratch(width))
 
     def ladder(self, load: Workload, sample: Callable[[], Array]) -> list[Method]:
         """The method expected to be fastest, then those to back off to."""

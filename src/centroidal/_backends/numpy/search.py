@@ -14,6 +14,7 @@ from ..protocol import (
     NEIGHBOURS,
     Array,
     BlockCache,
+    Earlier,
     ForRanges,
     Query,
     Results,
@@ -118,17 +119,34 @@ class Search:
             for start in range(0, len(block), self._step):
                 part = slice(start, start + self._step)
                 rows, cost = block[part], costs[part]
-                _, norms, wild, scores = self.scores(rows)
-                slack = 2 * bounds.rounding_slack(rows.shape[1]) * norms + 16 * bounds.FLOOR
-                reach = cost * (self.panel.scale**2 * (1 + 2**-20)) - norms + slack
-                near = np.flatnonzero(scores <= np.where(wild, np.inf, reach))
-                center, row = np.divmod(near, len(rows))
+                center, row = np.divmod(np.flatnonzero(self._may_be_within(rows, cost)), len(rows))
                 values = self._measure_pairs(rows, row, center)
                 if len(gains):
                     saved = np.fmax(cost[row] - values, 0)
                     np.add.at(gains, center, saved * weights[part][row] if len(weights) else saved)
                 else:
                     np.fmin.at(cost, row, values)
+
+    def lower_firsts(self, sketch: Array, own: Array, earlier: Earlier, firsts: Array) -> None:
+        whole, (rows, positions, threshold) = Search(earlier.rows), earlier
+        with np.errstate(all="ignore"):
+            near = self._may_be_within(sketch, threshold) & (positions[:, None] < firsts)
+            # Each row's earliest rivals go first, as one that is near ends its search.
+            start = 0
+            while start < len(near):
+                center, row = near[start : 2 * start + 1].nonzero()
+                rivals = positions[start + center]
+                row, rivals = row[rivals < firsts[row]], rivals[rivals < firsts[row]]
+                within = whole._measure_pairs(rows, own[row], rivals) <= threshold
+                np.minimum.at(firsts, row[within], rivals[within])
+                start = 2 * start + 1
+
+    def _may_be_within(self, rows: Array, squares: Array | float) -> Array:
+        """A `(K, n)` mask that holds each centre within these squared distances of a row."""
+        _, norms, wild, scores = self.scores(rows)
+        slack = 2 * bounds.rounding_slack(rows.shape[1]) * norms + 16 * bounds.FLOOR
+        reach = squares * np.float64(self.panel.scale**2 * (1 + 2**-20)) - norms + slack
+        return np.asarray(scores <= np.where(wild, np.inf, reach))
 
     def _measure_pairs(self, rows: Array, row: Array, center: Array) -> Array:
         values, step = np.empty(len(row)), max(VALUES // rows.shape[1], 1)

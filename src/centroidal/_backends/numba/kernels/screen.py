@@ -121,6 +121,13 @@ def screen(
 
 
 @helper
+def key_limit(squares: Any, panel: Panel) -> Any:
+    """The greatest key of a centre within these squared distances."""
+    scaled = squares * (panel.scaling.scale * panel.scaling.scale * ROUND_UP)
+    return reinterpret(convert(scaled, np.float32), np.int32) | TAG
+
+
+@helper
 def lower_bound(keys: Any) -> Any:
     return reinterpret(maximum(keys, 0) & ~TAG, np.float32)
 

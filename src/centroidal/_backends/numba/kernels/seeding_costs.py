@@ -2,23 +2,13 @@
 
 from typing import Any
 
-import numpy as np
-
 from ...protocol import Array
 from ..cpu import STEP, TILE
 from ..jit import Kernel, helper
-from ..simd import (
-    convert,
-    first_lane,
-    item,
-    load,
-    load_first,
-    reinterpret,
-    store,
-)
+from ..simd import first_lane, item, load, load_first, store
 from .exact import measure, pair_up
 from .pack import Panel, first_line, pack_rows
-from .screen import ROUND_UP, TAG, Keys, Prefetch, fetch_ahead, screen
+from .screen import Keys, Prefetch, fetch_ahead, key_limit, screen
 from .verify import mark_tame, open_tile
 from .workspace import SLOTS, Scratch
 
@@ -57,7 +47,7 @@ def reduce_costs(
     scratch: Scratch,
 ) -> None:
     work, steps, run = scratch.record[0], len(panel.words), SLOTS // STEP
-    scale, keys = panel.scaling.scale, Keys(work.keys, 0, 0)
+    keys = Keys(work.keys, 0, 0)
     fetch, pace = fetch_ahead(rows, panel, min(run, steps))
     queued = oldest = 0
     for start in range(0, len(rows), TILE):
@@ -68,8 +58,7 @@ def reduce_costs(
         mark_tame(work, 0, count)
         tame = work.tame[0]
         wild = ~tame & (1 << count) - 1
-        scaled = load_first(costs, start, count, TILE) * (scale * scale * ROUND_UP)
-        limit = reinterpret(convert(scaled, np.float32), np.int32) | TAG
+        limit = key_limit(load_first(costs, start, count, TILE), panel)
         due = (start + TILE - oldest) * rows.shape[1] > CACHED_VALUES or start + TILE >= len(rows)
         for first in range(0, steps, run):
             ahead = (start + TILE) * rows.shape[1] + fetch

@@ -1,0 +1,15 @@
+"""The few least of many values."""
+
+import numpy as np
+
+from .._backends.protocol import Array
+
+
+def least_positions(values: Array, count: int) -> Array:
+    """Where the `count` least are, least first, ties by position. NaN is left out."""
+    if not (count and len(values)):
+        return np.empty(0, np.int64)
+    rank = min(count, len(values)) - 1
+    bound = np.fmin(np.partition(values, rank)[rank], np.inf)
+    below, tied = np.flatnonzero(values < bound), np.flatnonzero(values == bound)
+    return np.concatenate([below[values[below].argsort(kind="stable")], tied[: count - len(below)]])

@@ -1,0 +1,1 @@
+"""Chooses rows: novel ones to retrain on, typical ones to look at, and repeats to drop."""

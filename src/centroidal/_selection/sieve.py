@@ -1,0 +1,61 @@
+"""One pass that measures only the rows on one side of their centres' thresholds.
+
+The screen alone settles most rows, so this costs little more than bare labels.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backends.metrics import Metric
+from .._backends.protocol import NEIGHBOURS, Array, Query, winners_query
+from .._clustering.block_search import BlockSearch
+from .._rows.rows import Rows
+from .._runtime.blas import serial_blas
+from .._runtime.pool import map_ranges
+
+
+class Caught(NamedTuple):
+    """Valid rows, in order."""
+
+    positions: Array
+    winners: Array
+    distances: Array  # squared, or losses
+    rows: Array
+
+
+class Sieve:
+    """Catches the rows outside their thresholds, or else those inside."""
+
+    def __init__(
+        self, rows: Rows, metric: Metric, thresholds: Array, *, outside: bool, skip_invalid: bool
+    ) -> None:
+        self._rows, self._outside, self._skip_invalid = rows, outside, skip_invalid
+        self._search = BlockSearch(rows, metric, Query(NEIGHBOURS, 1))
+        self._query = winners_query(len(thresholds))
+        self.set_thresholds(thresholds)
+
+    def set_thresholds(self, thresholds: Array) -> None:
+        """They hold for blocks that have not begun."""
+        self._query = self._query._replace(
+            lambda_open=float(thresholds.max()), thresholds=thresholds
+        )
+
+    def run(self, first: int, last: int, keep: Callable[[Caught], object]) -> None:
+        """Hand what it catches among rows `first:last` to `keep`, in order."""
+
+        def catch(start: int, stop: int) -> Caught:
+            start, block = first + start, self._rows.block(first + start, first + stop)
+            labels, _, invalid = self._search.find(block, query=self._query)
+            if invalid >= 0 and not self._skip_invalid:
+                raise self._rows.invalid(start + invalid)
+            chosen = np.flatnonzero((labels == self._query.codes[-1]) == self._outside)
+            rows = block.take(chosen, axis=0)
+            winners, distances, invalid = self._search.find(rows)
+            caught = Caught(start + chosen, winners[:, 0], distances[:, 0], rows)
+            valid = caught.distances < np.inf
+            return caught if invalid < 0 else Caught(*(values[valid] for values in caught))
+
+        with serial_blas():
+            map_ranges(catch, last - first, self._search.block_size, keep)
