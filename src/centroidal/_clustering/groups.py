@@ -43,7 +43,7 @@ def group_centers(centers: Array, rng: np.random.Generator) -> Groups | None:
     count = len(centers) // GROUP_SIZE
     if count < LEAST_GROUPS or centers.size < LEAST_GROUPED:
         return None
-    step = GROUP_SIZE // SAMPLED_CENTERS
+    step = max(GROUP_SIZE // SAMPLED_CENTERS, 1)
     some = centers[rng.integers(step) :: step].copy()
     groups: Array = np.zeros(len(some), np.int32)
     # Groups multiply by splitting the largest at random, which keeps them of like size.

@@ -1,7 +1,7 @@
 """Farthest-point picks among the rows that fit no cluster."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def _of_partition(
     partition: Partition, metric: Metric, thresholds: Array, skip_invalid: bool
 ) -> Flagged:
     rows, spools = partition.rows, [Spool() for _ in Flagged._fields]
-    dtypes = (np.int64, np.int32, np.float64, rows.true_dtype())
+    dtypes: list[Any] = [np.int64, np.int32, np.float64, rows.true_dtype()]
 
     def keep(caught: Caught) -> None:
         for spool, values, dtype in zip(spools, caught, dtypes, strict=True):
