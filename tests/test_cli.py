@@ -32,7 +32,45 @@ def columns(rows):
     return {f"x{j}": column for j, column in enumerate(rows.T)}
 
 
+def save_arrow(new):
+    def save(path, rows):
+        table = arrow.table({"text": ["a"] * len(rows), "v": list(rows)})
+        with new(path, table.schema) as writer:
+            writer.write_table(table, 200)
+
+    return save
+
+
+def save_h5ad(convert):
+    def save(path, rows):
+        pytest.importorskip("anndata").AnnData(convert(rows)).write_h5ad(path)
+
+    return save
+
+
+def save_netcdf(path, rows):
+    with pytest.importorskip("netCDF4").Dataset(path, "w") as file:
+        for name, size in zip("nd", rows.shape, strict=True):
+            file.createDimension(name, size)
+        file.createGroup("run").createVariable("rows", "f4", ("n", "d"), zlib=True)[:] = rows
+
+
+def save_fvecs(path, rows):
+    np.column_stack([np.full(len(rows), rows.shape[1], "<i4"), rows.view("<i4")]).tofile(path)
+
+
 SAVERS = {
+    "a.feather": save_arrow(arrow.ipc.new_file),
+    "a.arrow": save_arrow(arrow.ipc.new_stream),
+    "a.h5ad": save_h5ad(np.asarray),
+    "csr.h5ad": save_h5ad(lambda rows: pytest.importorskip("scipy.sparse").csr_matrix(rows)),
+    "csc.h5ad": save_h5ad(lambda rows: pytest.importorskip("scipy.sparse").csc_matrix(rows)),
+    "a.nc": save_netcdf,
+    "a.csv": lambda path, rows: np.savetxt(path, rows, delimiter=","),
+    "a.fvecs": save_fvecs,
+    "a.fbin": lambda path, rows: Path(path).write_bytes(
+        np.array(rows.shape, "<u4").tobytes() + rows.tobytes()
+    ),
     "a.npy": np.save,
     "swapped.npy": lambda path, rows: np.save(path, np.asfortranarray(rows.astype(">f8"))),
     "a.npz": lambda path, rows: np.savez_compressed(path, rows=rows, ids=np.arange(3)),
@@ -57,7 +95,7 @@ def test_every_format_gives_the_same_labels_and_fit(run, name):
     SAVERS[name](name, ROWS)
     facts = run(f"label model.npz {name} -o out.npz")
     assert (facts["rows"], facts["ood"]) == (900, (EXPECTED[0] == -1).sum())
-    assert_same(np.load("out.npz").values(), EXPECTED)
+    assert_same(map(np.load("out.npz").get, ("label", "q_margin", "gap")), EXPECTED)
     for sample in (None, 300):
         expected = Labeller.fit(ROWS, 5, sample=sample, random_state=4).identity
         line = f"fit {name} -o fitted --clusters 5 --seed 4" + " --sample 300" * bool(sample)
@@ -77,7 +115,7 @@ def test_bad_rows_and_damaged_files_are_named(run, fails, name):
     victim = max(
         (p for p in [Path(name), *Path(name).glob("**/*")] if p.is_file()), key=os.path.getsize
     )
-    os.truncate(victim, victim.stat().st_size // 2)
+    os.truncate(victim, victim.stat().st_size // 2 - 50)
     assert f"{name} cannot be read" in fails(f"label model.npz {name} -o out.npy")
 
 
@@ -95,7 +133,7 @@ def test_fit_on_the_first_frames_or_rows(run, fails, name, sample):
         assert run(f"fit {name} {line} --first {first}")["identity"] == expected
         assert run(f"fit {name} {name} {line} --first {first}")["identity"] == expected
         assert f"from 1 to {shape[0]}" in fails(f"fit {name} {line} --first 901")
-    assert "differ in size" in fails(f"fit {name} rows.npy {line} --first 3")
+    assert "some files have none" in fails(f"fit {name} rows.npy {line} --first 3")
 
 
 def test_bfloat16(run):
@@ -160,13 +198,13 @@ def test_refusals(run, fails, monkeypatch):
     np.save("narrow.npy", ROWS[:, :4])
     np.save("objects.npy", np.array([[None]]))
     parquet.write_table(arrow.table({"v": [*ROWS[:300].tolist(), [1.0]]}), "ragged.parquet")
-    Path("rows.csv").write_text("1,2")
+    Path("rows.txt").write_text("1,2")
     Path("link.npy").symlink_to("rows.npy")
     Labeller(CENTERS[:, :4], embed_op=np.eye(6, 4)).save("projecting.npz")
     for line, cause in {
         "model.npz two.npz -o out.npy": "--key from: early (5, 6), late (900, 6)",
         "model.npz two.npz -o out.npy --key x": "no array 'x'",
-        "model.npz rows.csv -o out.npy": ".npy, .npz, .h5",
+        "model.npz rows.txt -o out.npy": ".npy, .npz, .h5",
         "model.npz missing.npy -o out.npy": "missing.npy does not exist",
         "model.npz objects.npy -o out.npy": "objects.npy cannot be read",
         "model.npz ragged.parquet -o out.npy": "ragged.parquet: row 300 has 1 values",
@@ -174,7 +212,7 @@ def test_refusals(run, fails, monkeypatch):
         "projecting.npz narrow.npy -o out.npy": "add --embedded",
         "model.npz rows.npy -o link.npy": "would overwrite the input rows.npy",
         "model.npz rows.npy -o model.npz": "would overwrite the input model.npz",
-        "model.npz rows.npy -o out.csv": "must end in",
+        "model.npz rows.npy -o out.txt": "must end in",
         "model.npz rows.npy -o out.npy --diagnostics": "labels alone",
         "model.npz rows.npy -o no/out.npy": "folder does not exist",
         "rows.npy model.npz -o out.npy": "MODEL comes first",
@@ -188,7 +226,7 @@ def test_refusals(run, fails, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
-@pytest.mark.parametrize("output", ["out.npy", "out.npz", "out.parquet"])
+@pytest.mark.parametrize("output", ["out.npy", "out.npz", "out.parquet", "out.csv"])
 def test_a_full_disk_leaves_the_earlier_output(run, fails, output):
     import resource
 
@@ -242,7 +280,7 @@ def test_report(run, output, magic):
     labels, margins, _ = Labeller.load("fitted").label(frames, diagnostics=True)
     assert facts["ood"] == (labels == -1).sum()
     assert facts["ood_share_per_frame"] == pytest.approx((labels == -1).mean(axis=1))
-    assert facts["most_novel"][0] == {"source": name, "row": margins.argmax()}
+    assert facts["most_novel"][0].items() >= {"source": name, "row": margins.argmax()}.items()
     assert Path(output).read_bytes().startswith(magic)
 
 
@@ -272,7 +310,8 @@ def test_summarize(monkeypatch, shape):
     assert (summary.n_invalid, summary.ood_share) == (1, (labels == -1).mean())
     for found, values in [(summary.margin_quantiles, margins), (summary.gap_quantiles, gaps)]:
         np.testing.assert_allclose(list(found.values()), np.nanquantile(values, list(found)))
-    for found, keys in [(summary.most_novel, -margins), (summary.most_ambiguous, gaps)]:
+    of_members = np.where(labels < 0, np.nan, gaps)
+    for found, keys in [(summary.most_novel, -margins), (summary.most_ambiguous, of_members)]:
         assert [keys.reshape(shape)[position] for position in found] == sorted(keys[keys == keys])[
             :3
         ]

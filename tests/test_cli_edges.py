@@ -51,7 +51,7 @@ def limit(name, value):
 
 def test_nothing_that_might_be_rows_is_replaced(run, fails):
     np.save("frames.npy", ROWS.reshape(150, 6, 6))
-    for output in ("own.npy", "own.npz", "own.parquet") * 2:
+    for output in ("own.npy", "own.npz", "own.parquet", "own.csv") * 2:
         run(f"label model.npz frames.npy -o {output}")
     np.save("int16.npy", np.load("own.npy"))  # the very same values
     np.save("objects.npy", np.array([[1.0, None]]))
@@ -96,7 +96,7 @@ def test_an_input_that_changes(capsys, monkeypatch, suffix, replacement, line):
         return real(rows, *span)
 
     monkeypatch.setattr(Rows, "block", rewritten_on_the_second_read)
-    monkeypatch.setattr("centroidal._files.shards.SMALL_BYTES", 0)
+    monkeypatch.setattr("centroidal._files.file_rows.SMALL_BYTES", 0)
     before = set(os.listdir())
     assert main(line.format(name).split()) == 1
     assert capsys.readouterr().err == f"centroidal: error: {name} changed while it was being read\n"
@@ -110,6 +110,7 @@ def test_a_full_temporary_folder_is_named(fails, monkeypatch, line):
     np.savez("a.npz", ROWS)
     pytest.importorskip("matplotlib.figure")
     monkeypatch.setattr("centroidal._reports.summarizer.IN_MEMORY", 10)
+    monkeypatch.setattr("centroidal._runtime.scratch.MOST_HELD_BYTES", 10)
     with limit("RLIMIT_FSIZE", 3000):
         assert f"temporary folder {tempfile.gettempdir()} (File too large)" in fails(line)
 
@@ -223,7 +224,7 @@ def test_arrays_that_xarray_packed(run, store, packing):
     run(f"label model.npz {name} -o out.npz --on-invalid ood")
     expected = Labeller(CENTERS, 1.0).label(values, diagnostics=True, on_invalid="ood")
     assert expected[0][5] == -1
-    assert_same(np.load("out.npz").values(), expected)
+    assert_same(map(np.load("out.npz").get, ("label", "q_margin", "gap")), expected)
 
 
 def test_zstd_hdf5():

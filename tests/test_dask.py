@@ -222,3 +222,29 @@ def test_warm_ups_match_those_in_memory(weighted):
     )
     assert_same([found.assignments.compute()], [expected.assignments])
     assert found.objective == pytest.approx(expected.objective)
+
+
+def test_chosen_rows_and_reports_match_those_in_memory(rows):
+    local = rows.compute()
+    model = Labeller.fit(local, 6, coverage=0.8, random_state=0)
+    assert_same([model.pick(rows, 20)], [model.pick(local, 20)])
+    assert_same(model.representatives(rows, 3), model.representatives(local, 3))
+    assert_same([centroidal.near_duplicates(rows, 0.3)], [centroidal.near_duplicates(local, 0.3)])
+    found, expected = centroidal.report(model, rows), centroidal.report(model, local)
+    assert found.clusters.tolist() == expected.clusters.tolist()
+    assert found.most_novel == expected.most_novel
+
+
+def test_frames():
+    pandas, frames = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
+    local = blobs(900, 4, 5)[0]
+    wide = frames.from_pandas(pandas.DataFrame(local, columns=list("abcd")), 3)
+    model = Labeller.fit(wide, 5, random_state=0)
+    with dask.config.set({"dataframe.convert-string": False}):
+        vectors = frames.from_pandas(pandas.DataFrame({"v": list(local), "n": range(900)}), 3)
+        late = vectors[vectors.n >= 400].v  # its first partition is empty
+        assert_same([model.label(wide), model.label(late)], map(model.label, (local, local[400:])))
+    with pytest.raises(ValueError, match="fitted on 'a'"):
+        model.label(wide[list("bacd")])
+    with pytest.raises(ValueError, match="looks like an id"):
+        centroidal.kmeans(wide.reset_index(), 3)

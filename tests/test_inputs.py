@@ -60,7 +60,7 @@ def test_transposed_frames_in_small_blocks(backend, monkeypatch):
         (lambda a: a.astype(str), "strings"),
         (lambda a: a.astype("m8[s]"), "timedelta"),
         (np.ma.masked_invalid, "masked"),
-        (lambda a: pytest.importorskip("scipy.sparse").csr_array(a), "sparse"),
+        (lambda a: "rows.npy", "open_rows"),
     ],
 )
 def test_not_numbers(make, cause):

@@ -16,12 +16,14 @@ from ._clustering.strategies import (
     GlobalIndexStrategy,
     IndexStrategy,
 )
+from ._files.file_rows import FileRows, open_rows
 from ._labelling.calls import label_from_judge, label_rows, nearest, vq
 from ._labelling.identities import ARRAY_SHA256_DEFINITION, array_sha256, file_sha256
 from ._labelling.judges import load_judge
 from ._labelling.labeller import Labeller
 from ._pca.broken_stick import broken_stick, broken_stick_dim
 from ._pca.operator import PCAOperator, PCAPolicy, eigendecomposition, pca_operator
+from ._reports.report import report
 from ._reports.summarizer import summarize
 from ._reports.summary import Summary
 from ._runtime.settings import config, info
@@ -34,6 +36,7 @@ __all__ = [
     "ClusterSpecificIndexStrategy",
     "CustomIndexStrategy",
     "EuclideanGeometry",
+    "FileRows",
     "GlobalIndexStrategy",
     "GramGeometry",
     "HilbertGeometry",
@@ -59,7 +62,9 @@ __all__ = [
     "load_judge",
     "near_duplicates",
     "nearest",
+    "open_rows",
     "pca_operator",
+    "report",
     "summarize",
     "vq",
 ]

@@ -4,19 +4,32 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from .._files.formats import READERS
+from .._files.writers import WRITERS
+from .._runtime.settings import version
 from . import commands
 
-ROWS_HELP = "files or folders of .npy, .npz, HDF5, Zarr, safetensors or Parquet"
+ROWS_HELP = f"files, or folders of them: {', '.join(READERS)}"
+OUTPUT_HELP = ", ".join(WRITERS)
 
 
 def _auto_or_number(text: str) -> str | int:
     return int(text) if text.isdecimal() else text
 
 
+class _Version(argparse.Action):
+    """Unlike argparse's own, it looks the version up only when it is asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(parser.prog, version())
+        parser.exit()
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "centroidal", description="Exact, fast nearest-centroid labels."
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(run: Any, summary: str, output: str = "") -> argparse.ArgumentParser:
@@ -32,9 +45,10 @@ def build_parser() -> argparse.ArgumentParser:
     fit = command(
         commands.fit, "fit a model and calibrate its threshold", "the model file, an .npz"
     )
-    label = command(commands.label, "label rows with a model", ".npy, .npz or .parquet")
+    label = command(commands.label, "label rows with a model", OUTPUT_HELP)
+    pick = command(commands.pick, "choose varied rows among those that fit no cluster", OUTPUT_HELP)
     report = command(commands.report, "draw how rows fall under a model", ".png or .pdf")
-    for sub in (label, report):
+    for sub in (label, pick, report):
         sub.add_argument("model", type=Path, metavar="MODEL")
         sub.add_argument("--embedded", action="store_true", help="the rows are already projected")
         sub.add_argument(
@@ -43,7 +57,7 @@ def build_parser() -> argparse.ArgumentParser:
             default="raise",
             help="stop at a row with NaN or infinity (default), or label it -1",
         )
-    for sub in (fit, label, report):
+    for sub in (fit, label, pick, report):
         sub.add_argument("rows", type=Path, nargs="+", metavar="ROWS", help=ROWS_HELP)
         sub.add_argument(
             "--key", action="append", help="the array, the list column, or numeric columns A,B,..."
@@ -53,8 +67,23 @@ def build_parser() -> argparse.ArgumentParser:
             action="append",
             default=[],
             metavar="NAME",
-            help="a Parquet column that is no feature; Parquet labels carry it; may be repeated",
+            help="a table's column that is no feature; outputs carry it; may be repeated",
         )
+        sub.add_argument(
+            "--header",
+            action=argparse.BooleanOptionalAction,
+            help="whether a CSV file begins with its columns' names, where that is not plain",
+        )
+        sub.add_argument(
+            "--mask",
+            type=Path,
+            metavar="FILE.npy",
+            help="booleans over the rows, or over one frame's; only the true rows are used",
+        )
+    pick.add_argument("-n", type=int, required=True, help="the most rows to pick")
+    report.add_argument(
+        "--top", type=int, default=10, metavar="N", help="novel and ambiguous rows to list (10)"
+    )
 
     fit.set_defaults(embedded=False)
     fit.add_argument(
@@ -102,7 +131,7 @@ def build_parser() -> argparse.ArgumentParser:
     label.add_argument(
         "--diagnostics",
         action=argparse.BooleanOptionalAction,
-        help="write q_margin and gap; on for .npz and .parquet",
+        help="write q_margin and gap; on except for .npy",
     )
 
     convert = command(

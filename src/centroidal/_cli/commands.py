@@ -1,112 +1,32 @@
 """The commands. Each returns the facts that it prints."""
 
-import math
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._backends.protocol import Array
 from .._clustering.options import SEEDINGS
-from .._files.folders import find_files
-from .._files.ownership import Contents, contents, refuse_overwriting
-from .._files.row_file import Selection
-from .._files.shards import Shards
-from .._files.writers import WRITERS, Labelled
+from .._files.file_rows import FileRows
+from .._files.ownership import refuse_overwriting
+from .._files.writers import TABLE_SUFFIXES, WRITERS, Lines, Outline
 from .._labelling.identities import array_sha256, file_sha256
 from .._labelling.judges import checked_judge
 from .._labelling.labeller import Labeller
-from .._reports.report import build_report
-from .._rows.columns import check_columns, column_notes
-from .._rows.errors import InvalidRowError
+from .._labelling.rule import apply_rule
+from .._reports.report import Reporter
+from .._reports.summarizer import Summarizer
+from .._reports.view import View
+from .._rows.columns import column_notes
 from .._runtime import settings
 from .._runtime.atomic import check_writable, replacing
 from .._runtime.extras import require
-from .._runtime.progress import progress_bar
-from .printing import printable
+from .inputs import Inputs, inputs_for, load_model, open_inputs
 
 Facts = dict[str, Any]
-
-
-def _model(args: Namespace) -> Labeller:
-    try:
-        return Labeller.load(args.model)
-    except (ValueError, IsADirectoryError):
-        if "a model" in map(contents, args.rows):
-            raise ValueError(f"{args.model} is not a model; MODEL comes first, then ROWS") from None
-        raise
-
-
-def _note_skipped(paths: Sequence[Path], reason: str) -> None:
-    if paths:
-        note = f"centroidal: skipping {len(paths)} file(s) that {reason}, such as {paths[0]}"
-        print(printable(note), file=sys.stderr)
-
-
-def _shards(args: Namespace, writes: Contents, expected: Selection | None = None) -> Shards:
-    """The rows to read, once it is known that the output can be written."""
-    found = find_files(args.rows)
-    refuse_overwriting(
-        args.output, [*found.files, args.model] if "model" in args else found.files, writes
-    )
-    check_writable(args.output)
-    key, ids = args.key and ",".join(args.key), tuple(dict.fromkeys(args.id_column))
-    shards = Shards(found.files, (expected or Selection())._replace(key=key, id_columns=ids))
-    _note_skipped(found.not_rows, "are not rows")
-    _note_skipped(found.repeats, "lead to rows that are read already")
-    _note_skipped(shards.empty, "are empty")
-    return shards
-
-
-def _shards_for(model: Labeller, args: Namespace, writes: Contents) -> Shards:
-    """`_shards`, which must have the model's columns."""
-    embedded = model.centers.shape[1]
-    raw = embedded if model.embed_op is None else len(model.embed_op)
-    width, other = (embedded, raw) if args.embedded else (raw, embedded)
-    notes = {} if args.embedded and model.embed_op is not None else model.notes
-    fitted = tuple(notes["columns"]) if isinstance(notes.get("columns"), list) else ()
-    shards = _shards(args, writes, Selection(columns=fitted, width=width))
-    name = str(shards.files[0].path)
-    if shards.width != width and shards.count:
-        hint = "; add --embedded if this model's operator projected them"
-        hint = ("; drop --embedded" if args.embedded else hint) * (shards.width == other)
-        raise ValueError(f"{name} has {shards.width} columns, but the model takes {width}{hint}")
-    # --key may name other columns than the fitted ones, but put none of those in another place.
-    renamed = (
-        args.key
-        and fitted
-        and not any(
-            found != known and found in fitted
-            for found, known in zip(shards.columns, fitted, strict=False)
-        )
-    )
-    if not renamed:
-        check_columns(shards.columns, notes, name)
-    return shards
-
-
-def _in_file(error: InvalidRowError, shards: Shards, row: int) -> InvalidRowError:
-    hint = error.hint.replace('on_invalid="ood"', "--on-invalid ood")
-    return shards.in_file(error, row).but(hint=hint)
-
-
-def _labelled(
-    model: Labeller, shards: Shards, args: Namespace, diagnostics: bool
-) -> Iterator[Labelled]:
-    label: Any = model.label_embedded if args.embedded else model.label
-    done = 0
-    with progress_bar(sys.stderr.isatty(), shards.count, "rows") as advance:
-        for batch in shards.batches():
-            try:
-                results = label(batch.rows, diagnostics=diagnostics, on_invalid=args.on_invalid)
-            except InvalidRowError as error:
-                raise _in_file(error, shards, done + error.index[0]) from None
-            yield Labelled(batch, results if diagnostics else [results])
-            done += len(batch.rows)
-            if advance:
-                advance(len(batch.rows))
 
 
 def _describe(model: Labeller, path: Path) -> Facts:
@@ -129,14 +49,6 @@ def _describe(model: Labeller, path: Path) -> Facts:
     }
 
 
-def _rows_in_first(shards: Shards, frames: int) -> int:
-    """How many rows lie in so many leading entries of the first axis."""
-    if len(shards.shape) == 1 and any(len(file.shape) > 2 for file in shards.files):
-        raise ValueError("--first cannot count frames, because the files' frames differ in size")
-    frames = settings.whole_number(frames, "--first", 1, shards.shape[0])
-    return frames * math.prod(shards.shape[1:])
-
-
 def _model_to_update(path: Path) -> Labeller:
     if not path.exists():
         raise ValueError(
@@ -148,15 +60,15 @@ def _model_to_update(path: Path) -> Labeller:
 def fit(args: Namespace) -> Facts:
     init = args.init if args.init in SEEDINGS else _model_to_update(Path(args.init))
     if isinstance(init, Labeller):
-        shards, clusters = _shards_for(init, args, "a model"), len(init.centers)
+        inputs, clusters = inputs_for(init, args, "a model")[1], len(init.centers)
     elif args.clusters is None:
         raise ValueError("--clusters is needed, unless --init gives a model")
     else:
-        shards, clusters = _shards(args, "a model"), args.clusters
-    count = shards.count if args.first is None else _rows_in_first(shards, args.first)
-    try:
+        inputs, clusters = open_inputs(args, "a model"), args.clusters
+    rows = inputs.kept(args.first)
+    with inputs.naming_files(rows.positions):
         model = Labeller.fit(
-            shards.first_rows(count),
+            rows,
             clusters if args.clusters is None else args.clusters,
             pca=args.pca,
             coverage=args.coverage,
@@ -173,9 +85,7 @@ def fit(args: Namespace) -> Facts:
             random_state=args.seed,
             progress=sys.stderr.isatty(),
         )
-    except InvalidRowError as error:
-        raise _in_file(error, shards, error.index[0]) from None
-    model = model.with_notes(seed=args.seed, **column_notes(shards.columns))
+    model = model.with_notes(seed=args.seed, **column_notes(inputs.rows.columns))
     model.save(args.output)
     if not model.notes["converged"]:
         advice = "the model is saved, but a higher --max-iter would lower its error"
@@ -186,63 +96,116 @@ def fit(args: Namespace) -> Facts:
     return _describe(model, args.output)
 
 
+def _suffix(output: Path, known: Iterable[str]) -> str:
+    if (suffix := output.suffix.lower()) not in known:
+        raise ValueError(f"the output {output} must end in one of {', '.join(known)}")
+    return suffix
+
+
+def _totals(args: Namespace, inputs: Inputs, outside: int | None = None) -> Facts:
+    facts = {"output": str(args.output), "files": len(inputs.rows.paths), "rows": inputs.kept_rows}
+    if outside is not None:
+        facts |= {"ood": outside, "ood_share": outside / max(inputs.kept_rows, 1)}
+    return facts
+
+
 def label(args: Namespace) -> Facts:
-    suffix = args.output.suffix.lower()
-    if suffix not in WRITERS:
-        raise ValueError(f"the output {args.output} must end in one of {', '.join(WRITERS)}")
+    suffix = _suffix(args.output, WRITERS)
     diagnostics = suffix != ".npy" if args.diagnostics is None else args.diagnostics
     if diagnostics and suffix == ".npy":
-        raise ValueError("a .npy holds labels alone; write diagnostics to .npz or .parquet")
-    model = _model(args).without_threshold() if args.no_threshold else _model(args)
-    shards, outside = _shards_for(model, args, "labels"), 0
-    dtypes: list[Any] = [model.label_dtype] + [np.dtype(np.float64)] * 2 * diagnostics
-    with WRITERS[suffix](args.output, shards, dtypes, list(dict.fromkeys(args.id_column))) as write:
-        for labelled in _labelled(model, shards, args, diagnostics):
-            write(labelled)
-            outside += int(np.count_nonzero(labelled.results[0] == -1))
-    return _totals(args, shards, outside)
+        raise ValueError("a .npy holds labels alone; write diagnostics to .npz, .parquet or .csv")
+    model = load_model(args).without_threshold() if args.no_threshold else load_model(args)
+    (model, inputs), outside = inputs_for(model, args, "labels"), 0
+    dtypes = {"label": model.label_dtype} | dict.fromkeys(("q_margin", "gap") * diagnostics, float)
+
+    def results_of(rows: Array) -> Sequence[Array]:
+        results = model.label(rows, diagnostics=diagnostics, on_invalid=args.on_invalid)
+        return results if isinstance(results, tuple) else [results]
+
+    with WRITERS[suffix](
+        args.output, Outline(inputs.rows, dtypes, inputs.rows.shape[:-1])
+    ) as write:
+        for labelled in inputs.labelled(results_of):
+            results = labelled.results if suffix in TABLE_SUFFIXES else labelled.spread()
+            if len(results[0]):
+                write(Lines(labelled.positions, results, labelled.batch.ids))
+            outside += int(np.count_nonzero(results[0] == -1))
+    return _totals(args, inputs, outside)
 
 
-def _totals(args: Namespace, shards: Shards, outside: int) -> Facts:
-    return {
-        "output": str(args.output),
-        "files": len(shards.files),
-        "rows": shards.count,
-        "ood": outside,
-        "ood_share": outside / max(shards.count, 1),
-    }
+def _about(model: Labeller, rows: FileRows, positions: Array) -> dict[str, Array]:
+    """What is told of a chosen row. Its "cluster" is the nearest, whether it is flagged or not."""
+    chosen = rows.take(positions) if len(positions) else np.empty((0, rows.width))
+    winners, squares = model.nearest(chosen, min(len(model.centers), 2))
+    s2 = squares[:, 1] if len(model.centers) > 1 else np.inf
+    _, margins, gaps = apply_rule(model._rule, winners[:, 0], squares[:, 0], s2)
+    clusters = model.local_of_old[winners[:, 0]] + model.offset
+    return {"position": positions, "cluster": clusters, "q_margin": margins, "gap": gaps}
+
+
+def _named(rows: FileRows, about: dict[str, Array]) -> list[Facts]:
+    """An id column gives way to a fact of the same name."""
+    lines = zip(*(values.tolist() for values in about.values()), strict=True)
+    return [
+        {f"id.{name}" if name in about else name: value for name, value in place.items()}
+        | dict(zip(about, line, strict=True))
+        for place, line in zip(rows.locate(about["position"]), lines, strict=True)
+    ]
+
+
+def pick(args: Namespace) -> Facts:
+    suffix = _suffix(args.output, WRITERS)
+    model, inputs = inputs_for(load_model(args), args, "labels")
+    rows, kept = inputs.rows, inputs.kept()
+    if not rows.count:
+        raise ValueError(f"{rows.paths[0]} holds no rows to pick from")
+    with inputs.naming_files(kept.positions):
+        positions = kept.positions(model.pick(kept, args.n, on_invalid=args.on_invalid))
+    about = _about(model, rows, positions)
+    dtypes = {name: values.dtype for name, values in about.items()}
+    with WRITERS[suffix](args.output, Outline(rows, dtypes, positions.shape)) as write:
+        if len(positions):
+            ids = rows.ids_at(positions) if rows.id_columns else []
+            write(Lines(positions, list(about.values()), ids))
+    listed = {"picks": _named(rows, about)} if args.json else {}
+    return _totals(args, inputs) | {"picked": len(positions)} | listed
 
 
 def report(args: Namespace) -> Facts:
-    suffix = args.output.suffix.lower()
-    if suffix not in (".png", ".pdf"):
-        raise ValueError(f"the output {args.output} must end in .png or .pdf")
-    require("matplotlib", "plot")
-    model = _model(args)
-    shards = _shards_for(model, args, "a figure")
-    if not shards.count:
-        raise ValueError(f"{shards.files[0].path} holds no rows to report on")
-    title = shards.files[0].path.name if len(shards.files) == 1 else f"{len(shards.files)} files"
-    summary, figure = build_report(
-        model, shards, _labelled(model, shards, args, True), args.embedded, title
+    suffix, top = (
+        _suffix(args.output, (".png", ".pdf")),
+        settings.whole_number(args.top, "--top", 0),
     )
+    require("matplotlib", "plot")
+    model, inputs = inputs_for(load_model(args), args, "a figure")
+    rows = inputs.rows
+    if not rows.count:
+        raise ValueError(f"{rows.paths[0]} holds no rows to report on")
+    reporter, view = Reporter(model, args.on_invalid), View(inputs.kept_rows, rows.width)
+    summarizer = Summarizer((rows.count,), top, rows.frame_starts())
+    for labelled in inputs.labelled(reporter.label):
+        view.add(labelled.batch.rows, labelled.results[1])
+        summarizer.add(*labelled.spread())
+    summary = reporter.completed(summarizer.finish())
+    title = rows.paths[0].name if len(rows.paths) == 1 else f"{len(rows.paths)} files"
+    figure = view.figure(model, summary, title)
     with replacing(args.output) as file:
         figure.savefig(file, format=suffix[1:], dpi=130)
 
-    def places(positions: list[Any]) -> list[Facts]:
-        rows = [int(np.ravel_multi_index(np.atleast_1d(p), shards.shape)) for p in positions]
-        return [{"source": str(file.path), "row": row} for file, row in map(shards.locate, rows)]
-
-    per_frame = summary.ood_share_per_frame
-    return _totals(args, shards, summary.n_ood) | {
+    listed = np.array(summary.most_novel + summary.most_ambiguous, np.int64)
+    named, novel = _named(rows, _about(model, rows, listed)), len(summary.most_novel)
+    per_frame, table = summary.ood_share_per_frame, np.asarray(summary.clusters)
+    return _totals(args, inputs, summary.n_ood) | {
         "invalid": summary.n_invalid,
         "ood_share_per_frame": None if per_frame is None else per_frame.tolist(),
         "groups": len(summary.counts),
         "counts": summary.counts,
+        "silhouette": summary.silhouette,
+        "clusters": [dict(zip(table.dtype.names or (), c, strict=True)) for c in table.tolist()],
         "margin_quantiles": summary.margin_quantiles,
         "gap_quantiles": summary.gap_quantiles,
-        "most_novel": places(summary.most_novel),
-        "most_ambiguous": places(summary.most_ambiguous),
+        "most_novel": named[:novel],
+        "most_ambiguous": named[novel:],
     }
 
 

@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, TypeError, OSError, ImportError, OverflowError, MemoryError) as error:
         return _fail(f"error: {error}", 1)
     if args.json:
-        print(json.dumps(for_json(facts)))
+        print(json.dumps(for_json(facts), default=str))
     else:
         show(facts)
     return 0

@@ -32,7 +32,7 @@ def _as_weights(values: Any) -> Array:
 
 
 def _weighted(X: Any, sample_weight: Any) -> Partitions:
-    partitions = partitions_to_fit(X, "X")
+    partitions = partitions_to_fit(X, "X", many_passes=True)
     if sample_weight is not None:
         partitions.give("sample_weight", sample_weight, _as_weights)
     return partitions

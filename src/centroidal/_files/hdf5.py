@@ -21,10 +21,15 @@ def read_hdf5(path: Path, selection: Selection) -> Layout:
         file.visititems(note)
         if selection.key and selection.key in file:  # links are not visited
             note(selection.key.strip("/"), file[selection.key])
-        key = choose_array(path, selection.key, shapes)
-        _find_filters(h5py, file[key].id.get_create_plist())
-        dtype = adapt(file[key], str(path)).dtype
-    return Layout(shapes[key], dtype, open=lambda: h5py.File(path, "r")[key])
+        return dataset_layout(path, file, choose_array(path, selection, shapes))
+
+
+def dataset_layout(path: Path, file: Any, key: str) -> Layout:
+    h5py, properties = require("h5py", "files"), file[key].id.get_create_plist()
+    _find_filters(h5py, properties)
+    shape, dtype = file[key].shape or (), adapt(file[key], str(path)).dtype
+    costly = bool(properties.get_nfilters())
+    return Layout(shape, dtype, open=lambda: h5py.File(path, "r")[key], costly=costly)
 
 
 def _find_filters(h5py: Any, properties: Any) -> None:

@@ -49,7 +49,7 @@ def _streamed(open_file: Callable[[], AbstractContextManager[IO[bytes]]], header
                     data = file.read((stop - start) * shape[-1] * dtype.itemsize)
                     yield np.frombuffer(data, dtype).reshape(stop - start, shape[-1]), []
 
-    return Layout(shape, dtype, stream=stream)
+    return Layout(shape, dtype, stream=stream, costly=True)
 
 
 def read_npy(path: Path, selection: Selection) -> Layout:
@@ -68,7 +68,7 @@ def read_npz(path: Path, selection: Selection) -> Layout:
         headers = {name.removesuffix(".npy"): read_header(archive.open(name)) for name in names}
     if "centroidal_format" in headers:
         raise ValueError(f"{path} is a model, not rows")
-    key = choose_array(path, selection.key, {name: h.shape for name, h in headers.items()})
+    key = choose_array(path, selection, {name: h.shape for name, h in headers.items()})
 
     @contextmanager
     def open_member() -> Iterator[IO[bytes]]:

@@ -18,6 +18,7 @@ Contents = Literal["labels", "a model", "a figure", "no numbers", "data"]
 NPY_HEADER_BYTES = 448  # the mark of a .npy: NumPy itself pads a header to 128
 NPY_START = b"\x93NUMPY\x01\x00" + (NPY_HEADER_BYTES - 10).to_bytes(2, "little")
 MARK = b"centroidal labels"  # a zip's comment, or a key of Parquet's metadata
+CSV_HEADER = re.compile(rb'"source","row",(".*",)?"(label|q_margin|gap)"\n')
 
 
 def parquet_mark(names: Sequence[str]) -> dict[bytes, bytes]:
@@ -42,6 +43,8 @@ def contents(path: Path) -> Contents:
             schema = require("pyarrow.parquet", "files").read_schema(path)
             if parquet_mark(schema.names).items() <= (schema.metadata or {}).items():
                 return "labels"
+        if CSV_HEADER.match(head):
+            return "labels"
         if head.startswith((b"\x89PNG", b"%PDF")):
             return "a figure"
         if re.fullmatch(rb"[A-Za-z .,\r\n]{0,200}", head):

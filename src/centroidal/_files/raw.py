@@ -4,6 +4,7 @@ It is read, never mapped: a mapped file that another program cuts short kills th
 """
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,13 @@ def raw_layout(
     count, width = math.prod(shape[:-1]), shape[-1] if shape else 1
     if path.stat().st_size < offset + count * width * dtype.itemsize:
         raise ValueError(f"it is too short for its declared shape {shape}")
+    source = partial(raw_source, path, offset, count, width, dtype, by_column and count > 1)
+    return Layout(shape, dtype, open=source)
 
+
+def raw_source(
+    path: Path, offset: int, count: int, width: int, dtype: np.dtype[Any], by_column: bool = False
+) -> RangeSource:
     def read_runs(starts: Any, length: int) -> Array:
         """So many items from each of these positions."""
         runs = np.empty((len(starts), length * dtype.itemsize), np.uint8)
@@ -44,4 +51,4 @@ def raw_layout(
             return None
         return read_runs(positions * width, width)
 
-    return Layout(shape, dtype, open=lambda: RangeSource((count, width), dtype, read, take))
+    return RangeSource((count, width), dtype, read, take)

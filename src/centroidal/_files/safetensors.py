@@ -39,6 +39,6 @@ def read_safetensors(path: Path, selection: Selection) -> Layout:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         data_start = file.tell()
     shapes = {name: tuple(header[name]["shape"]) for name in names}
-    key = choose_array(path, selection.key, shapes)
+    key = choose_array(path, selection, shapes)
     offset = data_start + header[key]["data_offsets"][0]
     return raw_layout(path, offset, shapes[key], _dtype(header[key]["dtype"]))

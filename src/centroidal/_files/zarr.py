@@ -17,5 +17,5 @@ def read_zarr(path: Path, selection: Selection) -> Layout:
             members = sorted(node.members(max_depth=None))
             arrays = {name: array for name, array in members if isinstance(array, zarr.Array)}
             shapes = {name: array.shape for name, array in arrays.items()}
-            node = arrays[choose_array(path, selection.key, shapes)]
-    return Layout(node.shape, adapt(node, str(path)).dtype, open=lambda: node)
+            node = arrays[choose_array(path, selection, shapes)]
+    return Layout(node.shape, adapt(node, str(path)).dtype, open=lambda: node, costly=True)

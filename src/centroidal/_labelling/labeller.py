@@ -19,6 +19,7 @@ from .._rows.columns import check_columns, column_notes, notes_of_centers
 from .._rows.dask import computed
 from .._rows.dask_partitions import partitions_of
 from .._rows.driver import RowJob, run_job
+from .._rows.errors import InvalidRowError
 from .._rows.partitions import Partitions
 from .._rows.searching import neighbours_job
 from .._rows.types import Diagnosed, Floats, Labels, RandomSeed, RowsLike
@@ -413,6 +414,13 @@ class Labeller:
     def _copy(self, **changes: Any) -> "Labeller":
         return Labeller(**self._fields() | changes)
 
+    def _for_embedded_rows(self) -> "Labeller":
+        """A model whose `label` is this one's `label_embedded`."""
+        dropped = ("embed_op", "notes", *model_file.RESIDUAL)
+        kept = {name: value for name, value in self._fields().items() if name not in dropped}
+        kept["lambda_open"] = self._lambda_embedded
+        return Labeller(**kept)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Labeller, **self._fields()), ()
 
@@ -603,7 +611,10 @@ class Labeller:
         """
         n, skip, rule = whole_number(n, "n", 0), allows_invalid(on_invalid), self._rule
         partitions, space = self._partitions(rows), self._placement.raw_space()
-        return farthest_rows(partitions, *space, rule.thresholds(), rule.scales, n, skip)
+        try:
+            return farthest_rows(partitions, *space, rule.thresholds(), rule.scales, n, skip)
+        except InvalidRowError as error:
+            raise error.but(hint='; on_invalid="ood" passes over such rows') from None
 
     @public_call
     def representatives(self, rows: RowsLike, n: int = 1) -> NDArray[np.int64]:

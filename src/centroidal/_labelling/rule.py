@@ -6,14 +6,16 @@ from typing import Any, Literal, NamedTuple, TypedDict
 import numpy as np
 
 from .._backends.metrics import Metric
-from .._backends.protocol import DIAGNOSTICS, LABELS, Array, Query
+from .._backends.protocol import DIAGNOSTICS, LABELS, Array, Query, is_outside, margin_and_gap
 from .._rows.adapters import in_memory
 from .._rows.checks import real_array
 from .._rows.driver import RowJob
 from .._rows.searching import search_job
+from .._rows.types import Diagnosed
 from .._runtime.settings import whole_number
 
 OnInvalid = Literal["raise", "ood"]
+LEFT_OUT = -2  # the label of a row that the command's mask does not keep
 INVALID_HINT = '; on_invalid="ood" labels such rows -1'
 INT16, INT32, INT64 = map(np.dtype, (np.int16, np.int32, np.int64))
 
@@ -95,3 +97,13 @@ def label_job(metric: Metric, rule: Rule, diagnostics: bool, on_invalid: OnInval
     job = search_job(metric, query, dtypes)
     job.allow_invalid, job.invalid_hint = allows_invalid(on_invalid), INVALID_HINT
     return job
+
+
+@np.errstate(all="ignore")
+def apply_rule(rule: Rule, winners: Array, s1: Array, s2: Array | float) -> Diagnosed:
+    """What `label_job` would give, from the two nearest centres."""
+    valid, thresholds = s1 < np.inf, rule.thresholds().take(winners, mode="clip")
+    labels = rule.codes[np.where(valid & ~is_outside(s1, thresholds), winners, -1)]
+    margins, gaps = margin_and_gap(s1, s2, thresholds, np.sqrt)
+    margins[~valid] = gaps[~valid] = np.nan
+    return labels.astype(rule.dtype), margins, gaps

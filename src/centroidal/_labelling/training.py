@@ -46,7 +46,7 @@ class Training(NamedTuple):
 
 def train(make: Callable[..., Any], rows: Any, training: Training) -> Any:
     """A calibrated model, from the constructor `make`."""
-    everything = partitions_to_fit(rows, "rows")
+    everything = partitions_to_fit(rows, "rows", many_passes=training.sample is None)
     training = _checked(training, everything)
     rng = random_source(training.options.random_state)
     training = training._replace(options=training.options._replace(random_state=rng))

@@ -9,7 +9,7 @@ from .._backends.protocol import Array
 from .._runtime.extras import require
 
 INSIDE, OUTSIDE = "#3b75af", "#d1402f"
-MOST_BARS = 2000
+MOST_BARS, MOST_TICKS = 2000, 40
 
 
 def new_figure(heading: str, layout: list[list[str]]) -> tuple[Any, dict[str, Any]]:
@@ -31,15 +31,17 @@ def draw_ood_shares(axes: Any, edges: Array, shares: Array, unit: str) -> None:
 
 
 def draw_populations(axes: Any, counts: dict[int, int]) -> None:
-    if len(counts) <= 24:
-        names = [str(label) for label in counts]
+    if len(counts) <= MOST_TICKS:
+        names, xlabel = [str(label) for label in counts], "label"
         axes.bar(names, list(counts.values()), color=INSIDE)
-        axes.tick_params("x", labelsize=8, labelrotation=90 * (len("".join(names)) > 30))
+        size = 8 if len(names) <= 24 else 5.5
+        axes.tick_params("x", labelsize=size, labelrotation=90 * (len("".join(names)) > 30))
     else:
-        sizes = np.sort(list(counts.values()))[::-1]
-        ranks = np.arange(0, len(sizes), -(-len(sizes) // MOST_BARS))
-        axes.stairs(sizes[ranks], np.append(ranks, len(sizes)), fill=True, color=INSIDE)
-    xlabel = "label" if len(counts) <= 24 else "groups, largest first"
+        labels = sorted(counts, key=lambda label: -counts[label])
+        ranks = np.arange(0, len(labels), -(-len(labels) // MOST_BARS))
+        sizes = [counts[labels[rank]] for rank in ranks]
+        axes.stairs(sizes, np.append(ranks, len(labels)), fill=True, color=INSIDE)
+        xlabel = f"clusters, largest first: {', '.join(map(str, labels[:4]))}, ..."
     axes.set(title="Populations", xlabel=xlabel, ylabel="rows")
 
 
@@ -61,8 +63,8 @@ def _draw_histogram(
     axes.set(title=f"{title} (the last bar holds the tail)", xlabel=xlabel, ylabel="rows")
 
 
-def draw_view(axes: Any, rows: Array, outside: Array, centers: Array) -> None:
-    """Rows and centres on two principal axes."""
+def draw_view(axes: Any, rows: Array, outside: Array, centers: Array, names: Array) -> None:
+    """Rows and centres on two principal axes. The first centres have `names`."""
     basis = np.vstack([centers, rows[~outside][:: max(len(rows) // 500, 1)]])
     origin, plane = basis.mean(axis=0), np.zeros((2, basis.shape[1]))
     with no_fork():
@@ -74,6 +76,8 @@ def draw_view(axes: Any, rows: Array, outside: Array, centers: Array) -> None:
         (centers, "centres", {"color": "black", "s": 16, "marker": "+", "linewidths": 0.8}),
     ]:
         axes.scatter(*(plane @ (points - origin).T), label=label, rasterized=True, **style)
+    for name, point in zip(names, (centers - origin) @ plane.T, strict=False):
+        axes.annotate(str(name), point, xytext=(2, 2), textcoords="offset points", fontsize=6)
     axes.set(
         title=f"{len(rows):,} of the rows",
         xlabel="first principal axis",

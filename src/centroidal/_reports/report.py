@@ -1,39 +1,93 @@
-"""The report: a summary of all rows, and a 2-D view of some."""
+"""Labels rows and sums them up in one pass, with what only the model can tell."""
 
-from collections.abc import Iterable
-from typing import Any
+import copy
+from dataclasses import replace
 
 import numpy as np
 
-from .._files.shards import Shards
-from .._files.writers import Labelled
+from .._backends.protocol import Array
 from .._labelling.labeller import Labeller
-from .._rows.mapped import LinearMap, RowMap, UnitLength, apply_maps
-from .figures import draw_view
-from .summarizer import Summarizer
-from .summary import Summary, summary_figure
+from .._labelling.rule import INVALID_HINT, OnInvalid, allows_invalid, apply_rule
+from .._rows.columns import check_columns, column_names
+from .._rows.dask import is_dask, with_known_sizes
+from .._rows.driver import run_job
+from .._rows.errors import InvalidRowError, index_of
+from .._rows.rows import Rows
+from .._rows.types import Diagnosed, RowsLike
+from .._runtime.public import public_call
+from .._runtime.settings import whole_number
+from .clusters import ClusterTally
+from .summarizer import BLOCK, Summarizer, result_batches
+from .summary import Summary
 
-VIEW_ROWS, VIEW_VALUES = 6000, 2**22
+BATCH_VALUES = 2**23
 
 
-def build_report(
-    model: Labeller, shards: Shards, batches: Iterable[Labelled], embedded: bool, title: str
-) -> tuple[Summary, Any]:
-    count = min(VIEW_ROWS, VIEW_VALUES // shards.width, shards.count)
-    # At random: a stride could land on the same atom of every frame.
-    shown = np.sort(np.random.default_rng(0).choice(shards.count, count, replace=False))
-    summarizer, points, margins = Summarizer(shards.shape), [], []
-    for batch, results in batches:
-        a, b = shown.searchsorted([summarizer.done, summarizer.done + len(batch.rows)])
-        points.append(batch.rows[shown[a:b] - summarizer.done])
-        margins.append(results[1][shown[a:b] - summarizer.done])
-        summarizer.add(*results)
-    summary, margin = summarizer.finish(), np.concatenate(margins)
-    maps: list[RowMap] = [] if embedded or model.embed_op is None else [LinearMap(model.embed_op)]
-    valid = ~np.isnan(margin)
-    rows = np.concatenate(points, dtype=np.float64)[valid]
-    rows = apply_maps(rows, maps + [UnitLength()] * model.normalize)
-    figure, panels = summary_figure(summary, title, with_view=True)
-    centers = model.centers[:: -(-len(model.centers) // 1000)]
-    draw_view(panels["view"], rows, margin[valid] > 0, centers)
-    return summary, figure
+class Reporter:
+    """Labels batches of rows, and tallies their clusters."""
+
+    def __init__(self, model: Labeller, on_invalid: OnInvalid) -> None:
+        self.job = copy.copy(model._neighbours_job(min(len(model.centers), 2)))
+        self.job.allow_invalid, self.job.invalid_hint = allows_invalid(on_invalid), INVALID_HINT
+        self._rule, self._tally = model._rule, ClusterTally(model.local_of_old + model.offset)
+
+    def label(self, rows: Array) -> Diagnosed:
+        winners, squares = run_job(self.job, rows)
+        return self.judge(winners[:, 0], *squares.T)
+
+    def judge(self, winners: Array, s1: Array, s2: Array | float = np.inf) -> Diagnosed:
+        labels, _, gaps = results = apply_rule(self._rule, winners, s1, s2)
+        valid = slice(None) if (s1 < np.inf).all() else s1 < np.inf
+        self._tally.add(winners[valid], labels[valid] < 0, s1[valid], gaps[valid])
+        return results
+
+    def completed(self, summary: Summary) -> Summary:
+        return replace(summary, clusters=self._tally.table(), silhouette=self._tally.silhouette())
+
+
+@public_call
+def report(
+    model: Labeller, rows: RowsLike, *, top: int = 10, on_invalid: OnInvalid = "raise"
+) -> Summary:
+    """Label rows and sum them up, with a table of the clusters. No result is kept for each row.
+
+    Parameters
+    ----------
+    model : Labeller
+    rows : rows of shape (..., D)
+    top : int
+        How many of the most novel and the most ambiguous rows to list.
+    on_invalid : {"raise", "ood"}
+        As for `Labeller.label`.
+
+    Returns
+    -------
+    Summary
+        That of `summarize`, with `clusters` and `silhouette` too.
+
+    Raises
+    ------
+    ValueError
+        As `Labeller.label` does.
+    """
+    if not isinstance(model, Labeller):
+        raise TypeError(f"model must be a Labeller, not {type(model).__name__}")
+    reporter, top = Reporter(model, on_invalid), whole_number(top, "top", 0)
+    if is_dask(rows):
+        winners, squares = map(with_known_sizes, run_job(reporter.job, rows))
+        results = [winners[..., 0], *(squares[..., rank] for rank in range(squares.shape[-1]))]
+        summarizer = Summarizer(results[0].shape, top)
+        for batch in result_batches(results, results[0].shape):
+            summarizer.add(*reporter.judge(*batch))
+        return reporter.completed(summarizer.finish())
+    source = Rows(rows)
+    reporter.job.check_width(source.width)
+    check_columns(column_names(rows), reporter.job.columns)
+    summarizer = Summarizer(source.shape, top, getattr(source.source, "frame_starts", None))
+    size = source.whole_chunks(min(max(BATCH_VALUES // source.width, 1), BLOCK // 4))
+    for start in range(0, source.count, size):
+        try:
+            summarizer.add(*reporter.label(source.block(start, min(start + size, source.count))))
+        except InvalidRowError as error:
+            raise error.but(index=index_of(start + error.index[0], source.shape)) from None
+    return reporter.completed(summarizer.finish())

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from .._backends.protocol import Array
+from .._labelling.rule import LEFT_OUT
 from .._rows.adapters import adapt
 from .._rows.dask import is_dask, with_known_sizes
 from .._rows.errors import index_of
+from .._rows.ranking import least_positions
 from .._rows.sources import read_range
 from .._rows.types import RowsLike
 from .._runtime.public import public_call
-from .._runtime.scratch import ScratchFile
+from .._runtime.scratch import Spool
 from .._runtime.settings import whole_number
 from .summary import Summary
 
@@ -27,34 +29,26 @@ STRETCHES = 200  # along the rows or frames, for the plot
 
 
 class _Distribution:
-    """One diagnostic: its valid values, and the `top` rows where `sign` times it is least."""
+    """One diagnostic: its valid values, and the `top` rows by some key."""
 
-    def __init__(self, count: int, top: int, sign: int) -> None:
-        self._values: Array = np.empty(count if count <= IN_MEMORY else 0)
-        self._file = None if count <= IN_MEMORY else ScratchFile()
-        self.size, self._top, self._sign = 0, top, sign
+    def __init__(self, top: int) -> None:
+        self._spool, self._values = Spool(8 * IN_MEMORY), np.empty(0)
+        self.size, self._top = 0, top
         self._keys, self.rows = np.empty(0), np.empty(0, np.int64)
 
-    def add(self, start: int, values: Array) -> None:
+    def add(self, start: int, values: Array, keys: Array) -> None:
         valid = values[~np.isnan(values)].astype(np.float64, copy=False)
-        if self._file:
-            self._file.append(valid)
-        else:
-            self._values[self.size : self.size + len(valid)] = valid
+        self._spool.append(valid)
         self.size += len(valid)
-        keys = self._sign * values
-        if len(valid) and self._top:
-            rank = min(self._top, len(valid)) - 1
-            near = np.flatnonzero(keys <= np.partition(keys, rank)[rank])
-            keys, rows = np.append(self._keys, keys[near]), np.append(self.rows, start + near)
-            order = keys.argsort(kind="stable")[: self._top]
-            self._keys, self.rows = keys[order], rows[order]
+        near = least_positions(keys, self._top)
+        keys, rows = np.append(self._keys, keys[near]), np.append(self.rows, start + near)
+        order = least_positions(keys, self._top)
+        self._keys, self.rows = keys[order], rows[order]
 
     def quantiles(self) -> dict[float, float]:
         """Interpolated as `np.quantile` does. Sorts the values."""
-        if self._file:
-            self._values = self._file.finish(np.float64)
-        values, found = self._values[: self.size], {}
+        values, found = self._spool.finish(np.float64), {}
+        self._values = values
         values.sort()
         for level in LEVELS if self.size else ():
             rank, share = divmod(level * (self.size - 1), 1)
@@ -65,7 +59,7 @@ class _Distribution:
     def histogram(self, low: float, high: float) -> tuple[Array, Array]:
         """Of the sorted values."""
         edges = np.linspace(low, high if low < high < math.inf else low + 2, 61)
-        below = self._values[: self.size].searchsorted(edges)
+        below = self._values.searchsorted(edges)
         below[0], below[-1] = 0, self.size
         return edges, np.diff(below)
 
@@ -73,13 +67,17 @@ class _Distribution:
 class Summarizer:
     """Takes the results for rows of this leading shape, in order."""
 
-    def __init__(self, shape: tuple[int, ...], top: int = 10) -> None:
-        self._shape, self._frame, self.done = shape, max(math.prod(shape[1:]), 1), 0
-        self._edges = np.linspace(0, shape[0], min(shape[0], STRETCHES) + 1).astype(np.int64)
-        self._along = np.zeros(len(self._edges) - 1)
-        self._per_frame = np.zeros(shape[0]) if len(shape) > 1 else None
-        self._margins = _Distribution(math.prod(shape), top, -1)
-        self._gaps = _Distribution(math.prod(shape), top, 1)
+    def __init__(self, shape: tuple[int, ...], top: int, frame_starts: Array | None = None) -> None:
+        """`frame_starts` gives a flat shape frames, of any sizes."""
+        self._shape, self.done, self._framed = shape, 0, frame_starts is not None or len(shape) > 1
+        if frame_starts is None and self._framed:
+            frame_starts = np.arange(shape[0] + 1) * math.prod(shape[1:])
+        count = shape[0] if frame_starts is None else len(frame_starts) - 1
+        self._edges = np.linspace(0, count, min(count, STRETCHES) + 1).astype(np.int64)
+        # Flagged and left-out rows are counted by frame, or without frames by stretch.
+        self._starts = self._edges if frame_starts is None else frame_starts
+        self._flagged, self._left_out = np.zeros((2, len(self._starts) - 1), np.int64)
+        self._margins, self._gaps = _Distribution(top), _Distribution(top)
         self._counts: Counter[int] = Counter()
 
     def add(self, labels: Array, margins: Array, gaps: Array) -> None:
@@ -92,12 +90,12 @@ class Summarizer:
             )
         found, counts = np.unique(labels, return_counts=True)
         self._counts.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
-        frames = (self.done + np.flatnonzero(labels == -1)) // self._frame
-        self._along += np.diff(frames.searchsorted(self._edges))
-        if self._per_frame is not None:
-            np.add.at(self._per_frame, frames, 1.0)
-        self._margins.add(self.done, margins)
-        self._gaps.add(self.done, gaps)
+        first, last = self._starts.searchsorted([self.done, self.done + len(labels)], "right")
+        starts = self._starts[first - 1 : last + 1] - self.done
+        for label, sums in ((-1, self._flagged), (LEFT_OUT, self._left_out)):
+            sums[first - 1 : last] += np.diff(np.flatnonzero(labels == label).searchsorted(starts))
+        self._margins.add(self.done, margins, -margins)
+        self._gaps.add(self.done, gaps, np.where(labels < 0, np.nan, gaps))
         self.done += len(labels)
 
     def _positions(self, rows: Array) -> list[Any]:
@@ -106,23 +104,28 @@ class Summarizer:
     def finish(self) -> Summary:
         margins, gaps, n_ood = self._margins, self._gaps, self._counts.pop(-1, 0)
         margin_quantiles, gap_quantiles = margins.quantiles(), gaps.quantiles()
+        count = self.done - self._counts.pop(LEFT_OUT, 0)
+        sums = np.array([self._flagged, np.diff(self._starts) - self._left_out])
+        along = sums
+        if self._framed and sums.size:
+            along = np.add.reduceat(sums, self._edges[:-1], axis=1)
         return Summary(
-            n_rows=self.done,
+            n_rows=count,
             n_ood=n_ood,
-            n_invalid=self.done - margins.size,
+            n_invalid=count - margins.size,
             counts=dict(sorted(self._counts.items())),
-            ood_share_per_frame=None if self._per_frame is None else self._per_frame / self._frame,
+            ood_share_per_frame=sums[0] / sums[1].clip(1) if self._framed else None,
             margin_quantiles=margin_quantiles,
             gap_quantiles=gap_quantiles,
             most_novel=self._positions(margins.rows),
             most_ambiguous=self._positions(gaps.rows),
-            ood_along=(self._edges, self._along / (np.diff(self._edges) * self._frame)),
+            ood_along=(self._edges, along[0] / along[1].clip(1)),
             margin_histogram=margins.histogram(-1, max(margin_quantiles.get(0.99, 0), 1)),
             gap_histogram=gaps.histogram(0, gap_quantiles.get(0.99, 0)),
         )
 
 
-def _batches(sources: Sequence[Any], shape: tuple[int, ...]) -> Iterator[Sequence[Array]]:
+def result_batches(sources: Sequence[Any], shape: tuple[int, ...]) -> Iterator[Sequence[Array]]:
     count = math.prod(shape)
     if not is_dask(sources[0]):
         for start in range(0, count, BLOCK):
@@ -170,6 +173,6 @@ def summarize(labels: RowsLike, q_margin: RowsLike, gap: RowsLike, *, top: int =
             f"found {sources[0].dtype} {shape}, {others[0]} and {others[1]}"
         )
     summarizer = Summarizer(shape, whole_number(top, "top", 0))
-    for batch in _batches(sources, shape):
+    for batch in result_batches(sources, shape):
         summarizer.add(*batch)
     return summarizer.finish()

@@ -9,7 +9,7 @@ from . import figures
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """What `summarize` found.
+    """What `report` or `summarize` found.
 
     Attributes
     ----------
@@ -22,9 +22,15 @@ class Summary:
     margin_quantiles, gap_quantiles : dict
         At 1, 5, 25, 50, 75, 95 and 99% of the valid rows.
     most_novel, most_ambiguous : list
-        Positions by falling `q_margin` and rising `gap`: integers for 1-D labels, else tuples.
+        Rows by falling `q_margin`, and members of clusters by rising `gap`. Positions are integers
+        for 1-D labels, and else tuples.
     ood_along, margin_histogram, gap_histogram : (edges, values)
         What `plot` draws. A histogram's last bin holds the tail.
+    clusters : structured array, from `report` only
+        For each cluster, its "label", the "count" of its members and their mean "distance". Of all
+        the rows that are nearest to it, the "flagged_share" and their mean "silhouette".
+    silhouette : float, from `report` only
+        The mean of `1 - d1 / d2` over valid rows, for the distances from the two nearest centres.
     """
 
     n_rows: int
@@ -39,6 +45,8 @@ class Summary:
     ood_along: tuple[Array, Array] = field(repr=False)
     margin_histogram: tuple[Array, Array] = field(repr=False)
     gap_histogram: tuple[Array, Array] = field(repr=False)
+    clusters: Array | None = field(default=None, repr=False)
+    silhouette: float | None = None
 
     @property
     def ood_share(self) -> float:

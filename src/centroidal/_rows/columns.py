@@ -10,7 +10,9 @@ import numpy as np
 
 from .._backends.protocol import Array
 from .adapters import library_of
+from .sources import OpenedRows
 
+FRAMES = ("pandas", "polars", "pyarrow")
 MOST_NAME_BYTES = 64_000  # that a model's notes can spare
 LEAST_KEY_ROWS = 16  # fewer integers may be in order by chance
 KEY_NAME = re.compile(
@@ -20,11 +22,20 @@ KEY_NAME = re.compile(
 
 def column_names(data: Any) -> list[str]:
     """Those of a frame with several columns; otherwise none."""
-    if type(data) is np.ndarray or library_of(data) not in ("pandas", "polars", "pyarrow"):
+    if type(data) is np.ndarray:
         return []
-    is_arrow = hasattr(type(data), "column_names")
-    names = data.column_names if is_arrow else getattr(data, "columns", [])
+    library = library_of(data)
+    names: Sequence[Any] = []
+    if library in FRAMES or library == "dask" or isinstance(data, OpenedRows):
+        is_arrow = hasattr(type(data), "column_names")
+        names = data.column_names if is_arrow else getattr(data, "columns", [])
+    elif library == "anndata" and not _numbered(genes := getattr(data, "var_names", [])):
+        names = genes
     return list(map(str, names)) if len(names) > 1 else []
+
+
+def _numbered(names: Sequence[str]) -> bool:
+    return all(name.removeprefix("column_") == str(j) for j, name in enumerate(names))
 
 
 def _digest(names: Sequence[str]) -> str:
@@ -43,8 +54,7 @@ def column_notes(names: Sequence[str]) -> dict[str, Any]:
 def notes_of_centers(centers: Any) -> dict[str, Any]:
     """`column_notes` for a frame of centres, unless its library only numbered the columns."""
     names = column_names(centers)
-    numbered = all(name.removeprefix("column_") == str(j) for j, name in enumerate(names))
-    return {} if numbered else column_notes(names)
+    return {} if _numbered(names) else column_notes(names)
 
 
 def check_columns(names: Sequence[str], notes: Mapping[str, Any], name: str = "rows") -> None:
@@ -76,7 +86,10 @@ def refuse_keys(frame: Any, name: str) -> None:
     """A fit on an id would cluster the ids."""
     if not (names := column_names(frame)):
         return
-    library = library_of(frame)
+    if library_of(frame) == "dask":
+        frame = frame.partitions[0].compute()
+    if (library := library_of(frame)) not in FRAMES:  # a file's columns were judged on opening it
+        return
     kinds = frame.schema.types if library == "pyarrow" else frame.dtypes
     for j, (column, kind) in enumerate(zip(names, kinds, strict=True)):
         if "int" not in str(kind).lower() and not KEY_NAME.fullmatch(column):

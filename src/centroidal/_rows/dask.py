@@ -21,10 +21,10 @@ def whole_rows(array: Any, name: str = "rows") -> Any:
     """The Dask array with each row in one chunk."""
     import dask.array as da
 
+    if hasattr(array, "to_dask_array"):
+        array = _from_frame(array, name)
     if not isinstance(array, da.Array):
-        raise TypeError(
-            f"{name} must be a Dask array, not {type(array).__name__}; see to_dask_array"
-        )
+        raise TypeError(f"{name} must be a Dask array or frame, not {type(array).__name__}")
     if array.ndim > 1 and np.isnan(array.shape[-1]):
         raise ValueError(f"{name} has an unknown width; call compute_chunk_sizes() first")
     Rows(np.empty((0,) * (array.ndim - 1) + array.shape[-1:], array.dtype), name)  # validates
@@ -33,6 +33,29 @@ def whole_rows(array: Any, name: str = "rows") -> Any:
         return array
     fits = max(array.chunksize[0] * array.chunksize[-1] // array.shape[-1], 1)
     return array.rechunk({-1: -1} if np.isnan(fits) else {0: fits, -1: -1})
+
+
+def _from_frame(frame: Any, name: str) -> Any:
+    """A chunk for each partition. One with a single column of vectors shows its width."""
+    import dask
+    import dask.array as da
+
+    first = frame._meta
+    if first.ndim == 1 or first.shape[1] == 1:
+        heads = (part.head(1024) for part in frame.partitions)
+        first = next((head for head in heads if len(head)), first)
+    like = Rows(first, name)
+    chunks = (
+        dask.delayed(_partition_rows)(part, like.width, like.dtype, name)
+        for part in frame.to_delayed()
+    )
+    arrays = [da.from_delayed(chunk, (np.nan, like.width), like.dtype) for chunk in chunks]
+    return da.concatenate(arrays)
+
+
+def _partition_rows(part: Any, width: int, dtype: Any, name: str) -> Any:
+    rows = Rows(part, name) if len(part) else None
+    return rows.block(0, rows.count) if rows else np.empty((0, width), dtype)
 
 
 def _with_guarded_stores(array: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._backends.protocol import Array
 from .._runtime.settings import chosen_backend
-from .columns import refuse_keys
+from .columns import column_names, refuse_keys
 from .dask import is_dask, on_worker, whole_rows, with_known_sizes
 from .mapped import RowMap, mapped
 from .partitions import Given, Kept, Partition, Partitions, Result
@@ -20,8 +20,9 @@ def partitions_of(data: Any, name: str) -> Partitions:
     return DaskPartitions(data, name) if is_dask(data) else Partitions(data, name)
 
 
-def partitions_to_fit(data: Any, name: str) -> Partitions:
+def partitions_to_fit(data: Any, name: str, *, many_passes: bool = False) -> Partitions:
     partitions = partitions_of(data, name)
+    partitions.unpacks = many_passes
     refuse_keys(data, name)
     return partitions
 
@@ -39,7 +40,7 @@ class DaskPartitions(Partitions):
         array = with_known_sizes(whole_rows(data, name))
         self.shape = array.shape[:-1]
         self.width = array.shape[-1]
-        self.name, self.columns = name, []
+        self.name, self.columns = name, column_names(data)
         if array.ndim > 2:
             array = array.rechunk({0: "auto", **dict.fromkeys(range(1, array.ndim), -1)})
         self.count = int(np.prod(self.shape))

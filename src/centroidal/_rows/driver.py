@@ -65,8 +65,9 @@ def run_job(job: RowJob, data: Any, out: Any = None, progress: bool = False) -> 
         raise ValueError(
             "results for a Dask array are lazy; use dask.array.store and Dask's dashboard"
         )
-    data = whole_rows(data)
+    names, data = column_names(data), whole_rows(data)
     job.check_width(data.shape[-1])
+    check_columns(names, job.columns)
     # The work runs later, so the job must own its arrays.
     return map_chunks(partial(run_job, copy.deepcopy(job)), data, job.dtypes, job.each)
 

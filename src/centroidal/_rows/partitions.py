@@ -13,7 +13,9 @@ import numpy as np
 from .._backends.protocol import UNUSED, Array
 from .._backends.sums import add_sums
 from .._runtime.pool import map_ranges
+from .._runtime.scratch import has_room_for
 from .columns import column_names
+from .held import unpacked_rows
 from .mapped import RowMap, mapped
 from .rows import Rows
 from .sources import ConvertedSource, RangeSource, checked_piece
@@ -51,6 +53,7 @@ class Partitions:
     """Rows that this process can read, as one partition."""
 
     weighted = False  # whether its partitions have been given weights
+    unpacks = False  # whether the next pass first copies out rows that are costly to read
 
     def __init__(self, data: Any, name: str) -> None:
         self._rows, self._kept = Rows(data, name), Kept()
@@ -67,6 +70,11 @@ class Partitions:
         read_only: bool = False,
     ) -> list[Result]:
         """Each partition's result, in order. A `read_only` pass changes nothing that is kept."""
+        if self.unpacks and getattr(self.source, "costly", False):
+            rows = self._rows
+            if has_room_for(rows.count * rows.width * rows.dtype.itemsize):
+                self._rows = unpacked_rows(rows)
+            self.unpacks = False
         return [function(Partition(mapped(self._rows, maps), 0, self._kept), *args)]
 
     def take(self, positions: Array, maps: Sequence[RowMap] = ()) -> Array:

@@ -1,8 +1,10 @@
 """Sources: things with a `shape`, a NumPy `dtype` and slices, and the checked way to read one."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,17 +14,31 @@ from .._backends.protocol import BLOCK_DTYPES, Array
 
 @dataclass(frozen=True)
 class RangeSource:
-    """A 2-D source that produces a range of rows at a time, so that none is copied whole."""
+    """A source that produces a range of flat rows at a time, so that none is copied whole."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     read: Callable[[int, int], Array]
     # The rows at sorted positions, or None if reading ranges is the faster way to them.
     take: Callable[[Array], Array | None] = lambda positions: None
-    chunks: tuple[int, ...] | None = None
+    costly: bool = False  # each pass decodes it again, so a fit is better off with a copy
+    frame_starts: Array | None = None  # and the end of the last, where frames may differ in size
 
     def __getitem__(self, index: tuple[slice]) -> Array:
-        return self.read(index[0].start, index[0].stop)
+        size = math.prod(self.shape[1:-1])
+        rows = self.read(index[0].start * size, index[0].stop * size)
+        return rows if len(self.shape) == 2 else rows.reshape(-1, *self.shape[1:])
+
+
+class OpenedRows(ABC):
+    """Rows in files. Each call reads them through a source of its own."""
+
+    shape: tuple[int, ...]
+    columns: tuple[str, ...]
+
+    @abstractmethod
+    def source(self) -> RangeSource:
+        """For the package's own use."""
 
 
 class ConvertedSource:
@@ -98,8 +114,21 @@ def checked_piece(piece: Any, shape: tuple[int, ...], name: str) -> Array:
 
 def read_range(source: Any, shape: tuple[int, ...], axes: int, span: slice, name: str) -> Array:
     """Positions `span` along the first `axes` axes, taken as one. `shape` is the source's."""
+    if isinstance(source, RangeSource) and axes == len(shape) - 1:
+        rows = source.read(span.start, span.stop)
+        return checked_piece(rows, (span.stop - span.start, shape[-1]), name)
     arrays = [
         checked_piece(source[index], piece_shape(shape, index), name).reshape(-1, *shape[axes:])
         for index in pieces(shape[:axes], span.start, span.stop)
     ]
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def read_joined(
+    starts: Array, read_part: Callable[[int, int, int], Array], start: int, stop: int
+) -> Array:
+    """Rows `start:stop` of parts that begin at `starts`, by `read_part(number, start, stop)`."""
+    first, last = starts.searchsorted(start, "right") - 1, starts.searchsorted(stop)
+    edges = enumerate(pairwise(starts[first : last + 1].tolist()), int(first))
+    blocks = [read_part(k, max(start, a) - a, min(stop, b) - a) for k, (a, b) in edges if a < b]
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)

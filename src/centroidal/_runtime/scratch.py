@@ -1,5 +1,6 @@
 """Arrays too large for memory, in a file that has no name and so is never left behind."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,11 @@ def _blaming_the_folder() -> Iterator[None]:
             f"cannot write to the temporary folder {tempfile.gettempdir()} ({error.strerror}); "
             "set TMPDIR to one with more room"
         ) from None
+
+
+def has_room_for(size: int) -> bool:
+    """Whether a `Spool` of so many bytes leaves a fifth of the temporary folder's free space."""
+    return size <= MOST_HELD_BYTES or size < 0.8 * shutil.disk_usage(tempfile.gettempdir()).free
 
 
 class ScratchFile:

@@ -135,6 +135,12 @@ def config(
         _backend.reset(backend_token)
 
 
+def version() -> str:
+    from importlib import metadata  # it is slow to import
+
+    return metadata.version("centroidal")
+
+
 def info() -> dict[str, Any]:
     """What a call made here would use.
 
@@ -143,11 +149,9 @@ def info() -> dict[str, Any]:
     dict
         The package's "version", the "backend", its "threads" and its vector "instructions".
     """
-    from importlib.metadata import version
-
     backend = active_backend()
     return {
-        "version": version("centroidal"),
+        "version": version(),
         "backend": backend.NAME,
         "threads": active_threads(),
         "instructions": backend.INSTRUCTIONS,

@@ -1,7 +1,6 @@
 """For each row, the first earlier one that is nearly the same."""
 
 import math
-from collections.abc import Callable
 from itertools import pairwise
 from numbers import Real
 from typing import Any
@@ -12,13 +11,13 @@ from numpy.typing import NDArray
 from .._backends.protocol import Array
 from .._clustering.coordinates import MetricName, coordinates_of_metric
 from .._rows.adapters import in_memory
+from .._rows.held import held, unpacked_rows
 from .._rows.mapped import mapped
 from .._rows.rows import Rows, check_finite
 from .._rows.types import RowsLike
 from .._runtime.blas import serial_blas
-from .._runtime.pool import for_ranges, map_ranges
+from .._runtime.pool import for_ranges
 from .._runtime.public import public_call
-from .._runtime.scratch import Spool
 from .._runtime.settings import active_backend
 from .leaves import LEAF_ROWS, first_within
 
@@ -65,7 +64,7 @@ def near_duplicates(
     if not given.count:
         return firsts.reshape(given.shape)
     if not isinstance(given.source, np.ndarray):  # rows are wanted in any order
-        given = Rows(_held(given, given.count, given.block).reshape(*given.shape, given.width))
+        given = unpacked_rows(given)
     source = mapped(given, maps)
     check_finite(source)
 
@@ -105,12 +104,4 @@ def _members(rows: Rows, positions: Array) -> Array:
         return rows.block(0, rows.count)
     if len(positions) <= 2 * LEAF_ROWS:
         return rows.take(positions)
-    return _held(rows, len(positions), lambda start, stop: rows.take(positions[start:stop]))
-
-
-def _held(rows: Rows, count: int, read: Callable[[int, int], Array]) -> Array:
-    """So many of these rows as one block, which is in a temporary file if it is large."""
-    spool, dtype = Spool(), rows.true_dtype()
-    size = rows.whole_chunks(max(2**19 // rows.width, 1))
-    map_ranges(lambda a, b: read(a, b).astype(dtype, copy=False), count, size, spool.append)
-    return spool.finish(dtype).reshape(count, rows.width)
+    return held(rows, len(positions), lambda start, stop: rows.take(positions[start:stop]))

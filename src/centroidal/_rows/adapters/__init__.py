@@ -8,12 +8,23 @@ from typing import Any
 import numpy as np
 
 from ..._backends.protocol import Array
-from ..sources import checked_piece
+from ..sources import OpenedRows, RangeSource, checked_piece
 from .cells import from_cells, holds_vectors
 from .packed import unpacked
+from .sequence import holds_matrices, joined
 
 # Each has a module here, with a function `adapt(data, name)`.
-LIBRARIES = ("pandas", "polars", "pyarrow", "torch", "zarr")
+LIBRARIES = (
+    "anndata",
+    "datasets",
+    "pandas",
+    "polars",
+    "pyarrow",
+    "scipy",
+    "sparse",
+    "torch",
+    "zarr",
+)
 
 
 def library_of(data: object) -> str:
@@ -25,18 +36,21 @@ def library_of(data: object) -> str:
 
 def adapt(data: Any, name: str) -> Any:
     """`data` as a NumPy array, or as a source that is read block by block."""
+    if isinstance(data, list | tuple | np.ndarray) and holds_matrices(data):
+        return joined([adapt(part, name) for part in data], name)
     if isinstance(data, np.ndarray):
         if hasattr(data, "mask"):
             raise TypeError(f"{name} is a masked array; fill it or drop the masked rows first")
         return from_cells(data, name) if holds_vectors(data) else np.asarray(data)
-    if isinstance(data, str | PathLike | Mapping):
-        raise TypeError(
-            f"{name} must be an array, not a {type(data).__name__}; pass an array read from it"
-        )
+    if isinstance(data, OpenedRows | RangeSource):
+        return data.source() if isinstance(data, OpenedRows) else data
+    if isinstance(data[0] if isinstance(data, list | tuple) and data else data, str | PathLike):
+        raise TypeError(f"{name} must be an array, not text or paths; read files with open_rows")
+    if isinstance(data, Mapping):
+        raise TypeError(f"{name} must be an array, not a {type(data).__name__}; pass one from it")
     if (library := library_of(data)) in LIBRARIES:
-        return import_module(f".{library}", __name__).adapt(data, name)
-    if hasattr(data, "nnz"):
-        raise TypeError(f"{name} is a sparse array; only dense rows work (see its toarray method)")
+        source = import_module(f".{library}", __name__).adapt(data, name)
+        return adapt(source, name) if library == "anndata" else source
     if isinstance(getattr(data, "dtype", None), np.dtype) and hasattr(data, "__getitem__"):
         return unpacked(data, getattr(data, "attrs", None), name)
     try:
@@ -50,4 +64,6 @@ def in_memory(data: Any, name: str) -> Array:
     source = adapt(data, name)
     if isinstance(source, np.ndarray) or not source.shape:
         return np.asarray(source)
+    if not source.shape[0]:
+        return np.empty(source.shape, source.dtype)
     return checked_piece(source[slice(0, source.shape[0]),], tuple(source.shape), name)

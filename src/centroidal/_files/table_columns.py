@@ -1,4 +1,4 @@
-"""Decides which columns of a Parquet file are the rows. Where that is not plain, it refuses."""
+"""Decides which columns of a table are the rows. Where that is not plain, it refuses."""
 
 import re
 from pathlib import Path
@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from .._backends.protocol import Array
 from .._rows.adapters.pyarrow import is_number, is_vector
 from .._rows.columns import is_key
-from .row_file import Selection, listing
+from .row_file import Selection, Table, listing
 
 HEAD_ROWS = 1024  # that are looked at, to tell what a column holds
 
 
-def feature_columns(path: Path, file: Any, selection: Selection) -> list[str]:
+def feature_columns(path: Path, table: Table, selection: Selection) -> list[str]:
     """One list column, or several numeric ones."""
-    schema = file.schema_arrow
-    index = [
-        n for n in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(n, str)
-    ]
+    schema = table.schema
+    index = [*table.index_columns, *(schema.pandas_metadata or {}).get("index_columns", [])]
     types = {f.name: f.type for f in schema if f.name not in (*selection.id_columns, *index)}
     lists = [name for name, kind in types.items() if is_vector(kind)]
     numbers = [name for name, kind in types.items() if is_number(kind)]
@@ -34,17 +33,20 @@ def feature_columns(path: Path, file: Any, selection: Selection) -> list[str]:
         return list(selection.columns)
     elif selection.columns and not lists:
         problem = f"lacks the columns {listing(c for c in selection.columns if c not in numbers)}"
-    elif not (problem := _doubt(file, types, lists, numbers)):
+    elif not (problem := _doubt(table, types, lists, numbers, selection.option("id"))):
         return lists or numbers
     if not (lists or numbers):
         raise ValueError(f"{path} {problem}; it has: {listing(schema.names)}")
     raise ValueError(
-        f"{path} {problem}; choose with --key NAME or --key A,B,... "
+        f"{path} {problem}; choose one column or several, as A,B, with {selection.option('key')} "
         f"from: {listing(lists + numbers)}"
     )
 
 
-def _doubt(file: Any, types: dict[str, Any], lists: list[str], numbers: list[str]) -> str:
+@np.errstate(invalid="ignore")
+def _doubt(
+    table: Table, types: dict[str, Any], lists: list[str], numbers: list[str], option: str
+) -> str:
     """Why the only list column, or else all numeric columns, may not be the rows."""
     if len(lists) > 1:
         return "has several list columns"
@@ -52,7 +54,7 @@ def _doubt(file: Any, types: dict[str, Any], lists: list[str], numbers: list[str
         return ""
     fractions = [name for name in numbers if _is_fraction(types[name])]
     others = [name for name in types if name not in (*lists, *fractions)]
-    head = next(file.iter_batches(HEAD_ROWS, columns=others)) if others else {}
+    head = next(table.batches(HEAD_ROWS, others)) if others else {}
     for name in others:
         if name not in numbers and _may_hold_numbers(head[name]):
             return f"may hold rows in the column {name!r}, but {types[name]} is not read as numbers"
@@ -65,15 +67,22 @@ def _doubt(file: Any, types: dict[str, Any], lists: list[str], numbers: list[str
         )
     if not numbers:
         return "has no list or numeric column"
-    if 0 < len(fractions) < len(numbers):
-        return "mixes integer columns, which may be ids (see --id-column), with floats"
+    if fractions and (whole := [name for name in numbers if name in others]):
+        return f"mixes floats with integers, such as {whole[0]!r}, that may be ids (see {option})"
     named = [name for name in fractions if is_key(name, np.zeros(1))]
     if named:
-        head = next(file.iter_batches(HEAD_ROWS, columns=named))
+        head = next(table.batches(HEAD_ROWS, named))
     for name in named if fractions else numbers:
-        if is_key(name, np.asarray(head[name].drop_null())):
-            return f"has the column {name!r}, which looks like an id (see --id-column)"
+        values = np.asarray(head[name].drop_null())
+        if name in others and values.dtype.kind == "f" and not (values % 1 > 0).any():
+            values = values.clip(-(2**62), 2**62).astype(np.int64)  # CSV's are parsed as floats
+        if is_key(name, values) or (not table.named and _counts_rows(values)):
+            return f"has the column {name!r}, which looks like an id (see {option})"
     return ""
+
+
+def _counts_rows(values: Array) -> bool:
+    return len(values) > 2 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 def _is_fraction(kind: Any) -> bool:
