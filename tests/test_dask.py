@@ -224,8 +224,9 @@ def test_warm_ups_match_those_in_memory(weighted):
     assert found.objective == pytest.approx(expected.objective)
 
 
-def test_chosen_rows_and_reports_match_those_in_memory(rows):
-    local = rows.compute()
+def test_chosen_rows_and_reports_match_those_in_memory():
+    local = blobs(900, 4, 5)[0].reshape(90, 10, 4)
+    rows = dask.array.from_array(local, chunks=(40, 5, 2))
     model = Labeller.fit(local, 6, coverage=0.8, random_state=0)
     assert_same([model.pick(rows, 20)], [model.pick(local, 20)])
     assert_same(model.representatives(rows, 3), model.representatives(local, 3))
@@ -243,7 +244,8 @@ def test_frames():
     with dask.config.set({"dataframe.convert-string": False}):
         vectors = frames.from_pandas(pandas.DataFrame({"v": list(local), "n": range(900)}), 3)
         late = vectors[vectors.n >= 400].v  # its first partition is empty
-        assert_same([model.label(wide), model.label(late)], map(model.label, (local, local[400:])))
+        found = dask.compute(model.label(wide), model.label(late))
+        assert_same(found, map(model.label, (local, local[400:])))
     with pytest.raises(ValueError, match="fitted on 'a'"):
         model.label(wide[list("bacd")])
     with pytest.raises(ValueError, match="looks like an id"):

@@ -24,14 +24,20 @@ ESTIMATORS = [
     ours.KMeans(),
     ours.GeometricExpectileClustering(),
     ours.OpenSetNearestCentroid(),
+    ours.MiniBatchKMeans(),
     ours.PolicyPCA(),
 ]
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, ours.KMeans | ours.GeometricExpectileClustering):
+    if isinstance(
+        estimator, ours.KMeans | ours.MiniBatchKMeans | ours.GeometricExpectileClustering
+    ):
         reason = "seeding draws other rows once they are shuffled, as in scikit-learn's own KMeans"
-        return {"check_sample_weight_equivalence_on_dense_data": reason}
+        return {
+            f"check_sample_weight_equivalence_on_{kind}_data": reason
+            for kind in ("dense", "sparse")
+        }
     return {}
 
 
@@ -85,8 +91,58 @@ def test_callable_init_float32_and_sparse():
     model = ours.KMeans(4, init=init, random_state=0).fit(rows)
     assert (calls, model.cluster_centers_.dtype) == ([4] * 10, np.float32)
     assert_same([model.labels_], [model.predict(rows)])
-    with pytest.raises(TypeError, match="Sparse data"):
-        model.fit(pytest.importorskip("scipy.sparse").csr_array(ROWS))
+    sparse = pytest.importorskip("scipy.sparse").csr_array(ROWS)
+    found, expected = (cls(4, random_state=0).fit(sparse) for cls in (ours.KMeans, cluster.KMeans))
+    assert_same([found.labels_, found.predict(ROWS)], [expected.labels_] * 2)
+
+
+@pytest.mark.parametrize("name", ["KMeans", "MiniBatchKMeans"])
+def test_subclasses_and_patching(name):
+    mine, theirs, holed = getattr(ours, name), getattr(cluster, name), ROWS.copy()
+    assert issubclass(mine, theirs)
+    holed[700] = np.nan
+    for call in (mine(4).fit, mine(4).fit(ROWS).predict):
+        with pytest.raises(ValueError, match=r"(?s)Input X contains NaN.*row 700"):
+            call(holed)
+    for _ in range(2):
+        ours.patch_sklearn()
+    try:
+        assert getattr(cluster, name) is mine
+        assert type(pickle.loads(pickle.dumps(theirs()))) is theirs
+    finally:
+        ours.unpatch_sklearn()
+    assert getattr(cluster, name) is theirs
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_mini_batches_take_scikit_learns_steps(weighted):
+    sparse, weights = pytest.importorskip("scipy.sparse"), 1.0 + np.arange(100) % 3
+    models = [
+        cls(4, init=ROWS[:4], reassignment_ratio=0)
+        for cls in (ours.MiniBatchKMeans, cluster.MiniBatchKMeans)
+    ]
+    for number, batch in enumerate(np.split(ROWS, 10)):
+        for model in models:
+            rows = sparse.csr_array(batch) if number == 5 else batch
+            model.partial_fit(rows, sample_weight=weights if weighted else None)
+    found, expected = models
+    np.testing.assert_allclose(found.cluster_centers_, expected.cluster_centers_)
+    assert_same([found.labels_, found.n_steps_], [expected.labels_, 10])
+    assert found.inertia_ == pytest.approx(expected.inertia_)
+
+
+def test_mini_batches_move_a_starved_centre_and_refuse_negative_weights():
+    start = np.vstack([CENTERS[:3], [99] * 6])
+    model = ours.MiniBatchKMeans(4, init=start, batch_size=100, random_state=0).fit(ROWS)
+    assert set(model.labels_) == {0, 1, 2, 3}
+    with pytest.raises(ValueError, match=r"(?i)negative"):
+        model.fit(ROWS, sample_weight=np.r_[-1, np.ones(999)])
+
+
+def test_open_set_as_a_clusterer():
+    model = ours.OpenSetNearestCentroid(4, random_state=0)
+    assert_same([model.fit_predict(ROWS), model.labels_], [model.predict(ROWS)] * 2)
+    assert set(model.labels_) == {-1, 0, 1, 2, 3}
 
 
 @pytest.mark.parametrize("last", ESTIMATORS[:3], ids=type)

@@ -6,6 +6,7 @@ import re
 import pytest
 
 import centroidal
+from centroidal import faiss, geomexp
 
 SCRIPT = """
 from typing import Any, assert_type
@@ -45,7 +46,7 @@ def test_a_users_script_sees_real_types(tmp_path, monkeypatch):
 
 
 def public_callables():
-    for module in (centroidal, pytest.importorskip("centroidal.sklearn")):
+    for module in (centroidal, faiss, geomexp, pytest.importorskip("centroidal.sklearn")):
         for item in filter(callable, (getattr(module, name) for name in module.__all__)):
             yield item
             for name in vars(item) if inspect.isclass(item) else ():

@@ -28,9 +28,9 @@ def loss_matrix(rows, centers, indices):
     return losses
 
 
-def baseline_fit(rows, centers, radius, iterations):
+def baseline_fit(rows, centers, radius, iterations, tol=0):
     """The research method: two loss matrices and 50 gradient steps a cluster, each iteration."""
-    centers, indices = centers.copy(), np.zeros_like(centers)
+    centers, indices, objective = centers.copy(), np.zeros_like(centers), np.inf
     for _ in range(iterations):
         assignments = loss_matrix(rows, centers, indices).argmin(axis=1)
         for k in np.unique(assignments):
@@ -43,7 +43,10 @@ def baseline_fit(rows, centers, radius, iterations):
                 )
                 centers[k] += 0.1 * gradient.mean(axis=0)
         indices = masked_update(rows, assignments, centers, indices, radius)
-        objective = loss_matrix(rows, centers, indices).min(axis=1).mean()
+        before, losses = objective, loss_matrix(rows, centers, indices)
+        objective = losses.min(axis=1).mean()
+        if tol and (abs(before - objective) < tol or (losses.argmin(axis=1) == assignments).all()):
+            break
     return objective
 
 

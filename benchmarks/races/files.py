@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,7 @@ import numpy as np
 import centroidal
 
 from ..cases import Case
+from ..formats import FORMATS
 from ..timing import burst, cells, duration, header, race
 
 COMMAND = [sys.executable, "-m", "centroidal"]
@@ -31,82 +33,63 @@ def peak_heap(*args):
     return f"{peak * 1024 / 1e6:.0f} MB"
 
 
-def write(path, block, copies):
-    """Writes the block over and over. Returns the library's own way to read it all."""
-    import h5py
-    import pyarrow as arrow
-    from pyarrow import parquet
+def remove(path):
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
 
-    shape = (copies * len(block), block.shape[1])
-    if path.suffix == ".parquet":
-        table = arrow.table({"v": arrow.FixedSizeListArray.from_arrays(block.ravel(), shape[1])})
-        with parquet.ParquetWriter(path, table.schema) as writer:
-            for _ in range(copies):
-                writer.write_table(table)
-        return partial(parquet.read_table, path)
-    if path.suffix == ".h5":
-        with h5py.File(path, "w") as file:
-            rows = file.create_dataset("rows", shape, block.dtype)
-            for copy in range(copies):
-                rows[copy * len(block) : (copy + 1) * len(block)] = block
-        return lambda: h5py.File(path)["rows"][:]
-    with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": block.dtype.str, "fortran_order": False, "shape": shape}
-        )
-        for _ in range(copies):
-            block.tofile(file)
-    return None
+
+def labelling(folder, case, name):
+    """The block is written over and over, to the format's size."""
+    model, out, (write, read, megabytes) = folder / "model.npz", folder / "out.npy", FORMATS[name]
+    block, centers = case.arrays("float32")
+    block, copies = block[: len(block) * min(megabytes, 100) // 100], max(megabytes // 100, 1)
+    labeller = centroidal.Labeller(centers).calibrate(block)
+    labeller.save(model)
+    path, tiny, rows = folder / f"all{name}", folder / f"tiny{name}", np.tile(block, (copies, 1))
+    write(path, block, copies)
+    write(tiny, block[: 20 if path.is_dir() else 2000], 1)
+    calls = {
+        "our command": partial(run, "label", model, path, "-o", out),
+        "our start": partial(run, "label", model, tiny, "-o", folder / "tiny_out.npy"),
+        "our labelling": partial(labeller.label, rows),
+    }
+    command, start, in_memory = race(calls, 2).values()
+    reading = min(burst(partial(read, path), 0) for _ in range(2))
+    assert np.array_equal(np.load(out), labeller.label(rows))
+    heap = peak_heap("label", model, path, "-o", out)
+    remove(path), remove(tiny)
+    times = map(duration, (command, start, reading, in_memory))
+    ratio = f"{command / (start + reading + in_memory):.2f}"
+    return cells(f"{name}, {case._replace(count=len(rows))}", *times, ratio, heap)
 
 
 def table():
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        model, out = folder / "model.npz", folder / "out.npy"
-        yield header(
-            "cached file to .npy labels",
-            "command",
-            "start-up",
-            "library's read",
-            "labelling in memory",
-            "over their sum",
-            "heap",
-        )
-        for case in [Case("soap", 21, 256, 1_190_476), Case("text", 384, 1024, 65_104)]:  # 100 MB
-            block, centers = case.arrays("float32")
-            labeller = centroidal.Labeller(centers).calibrate(block)
-            labeller.save(model)
-            for suffix, copies in [(".npy", 40), (".h5", 20), (".parquet", 10)]:
-                path = folder / f"rows{suffix}"
-                tiny = folder / f"tiny{suffix}"
-                rows = np.tile(block, (copies, 1))
-                read = write(path, block, copies)
-                write(tiny, block[:2000], 1)
-                calls = {
-                    "our command": partial(run, "label", model, path, "-o", out),
-                    "our start": partial(run, "label", model, tiny, "-o", folder / "tiny_out.npy"),
-                    "our labelling": partial(labeller.label, rows),
-                }
-                command, start, labelling = race(calls, 2).values()
-                reading = min(burst(read, 0), burst(read, 0)) if read else 0
-                assert np.array_equal(np.load(out), labeller.label(rows))
-                yield cells(
-                    f"{copies / 10:g} GB {suffix}, {case._replace(count=len(rows))}",
-                    *map(duration, (command, start)),
-                    *(duration(reading) if read else "", duration(labelling)),
-                    f"{command / (start + reading + labelling):.2f}",
-                    peak_heap("label", model, path, "-o", out),
-                )
-                path.unlink()
+    soap, text = Case("soap", 21, 256, 1_190_476), Case("text", 384, 1024, 65_104)  # 100 MB each
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        parts = ("command", "start-up", "library's read", "labelling in memory")
+        yield header("cached file to .npy labels", *parts, "over their sum", "heap")
+        for name in FORMATS:
+            yield from (labelling(folder, case, name) for case in (soap, text))
 
-        yield "\n" + header("SOAP by 21, .npy", "heap of `label` to .parquet", "heap of `report`")
-        block, centers = Case("soap", 21, 256, 1_190_476).arrays("float32")
-        centroidal.Labeller(centers).calibrate(block).save(model)
-        for copies in (10, 100):
-            write(folder / "rows.npy", block, copies)
-            args = (model, folder / "rows.npy", "-o")
+        yield "\n" + header("`fit`, patches 200,000 by 128, K=100", "time", "one read")
+        rows = Case("patches", 128, 100, 200_000).arrays("float32")[0]
+        for name in (".npy", ".parquet", " compressed.npz", " gzip.h5"):
+            (write, read, _), path = FORMATS[name], folder / f"all{name}"
+            write(path, rows, 1)
+            fit = partial(run, "fit", path, "--clusters", 100, "-o", folder / "fitted.npz")
+            times = race({"ours": fit, "read": partial(read, path)}, 1)
+            yield cells(name, *map(duration, times.values()))
+            remove(path)
+
+        yield "\n" + header("SOAP by 21", "heap of `label` to .parquet", "of `pick`", "of `report`")
+        block, centers = soap.arrays("float32")
+        centroidal.Labeller(centers).calibrate(block).save(model := folder / "model.npz")
+        for name, copies in [(".npy", 10), (".npy", 100), (".arrow", 100)]:
+            FORMATS[name].write(path := folder / f"all{name}", block, copies)
             yield cells(
-                f"{copies // 10} GB",
-                peak_heap("label", *args, folder / "out.parquet"),
-                peak_heap("report", *args, folder / "out.png"),
+                f"{copies // 10} GB {name}",
+                peak_heap("label", model, path, "-o", folder / "out.parquet"),
+                peak_heap("pick", model, path, "-n", 100, "-o", folder / "out.csv"),
+                peak_heap("report", model, path, "-o", folder / "out.png"),
             )
+            remove(path)

@@ -1,6 +1,7 @@
 """The options that every fit shares."""
 
 import math
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -28,6 +29,8 @@ class Options(NamedTuple):
     tol: float | None = None
     random_state: Any = None
     progress: bool = False
+    # Makes the steps on all rows, from the arguments of `Lloyd` or `ExpectileLloyd`.
+    lloyd: Callable[..., Any] | None = None
 
     @property
     def automatic(self) -> bool:

@@ -122,10 +122,11 @@ class Start:
             return Clusters(centers, np.resize(init.indices, centers.shape))
         return Clusters(centers, self.strategy.initialize(centers.shape, self.rng))
 
-    def _lloyd(self, sample: Sample, clusters: Clusters) -> Lloyd:
-        if self.strategy is None:
-            return kmeans_lloyd(sample, clusters)
-        return ExpectileLloyd(sample.partitions, sample.coordinates, clusters, self.strategy.update)
+    def _lloyd(self, sample: Sample, clusters: Clusters, make: Any = None) -> Lloyd:
+        updates = [self.strategy.update] if self.strategy else []
+        make = make or (ExpectileLloyd if updates else Lloyd)
+        lloyd: Lloyd = make(sample.partitions, sample.coordinates, clusters, *updates)
+        return lloyd
 
     def _warm_up(
         self,
@@ -160,7 +161,7 @@ class Start:
     def _plain_lloyd(self, clusters: Clusters) -> Outcome:
         """Iterate on all rows until the centres shift by at most `tol` mean column variances."""
         tol = PLAIN_TOL if self.options.tol is None else self.options.tol
-        lloyd, assigned_to = self._lloyd(self.whole, clusters), None
+        lloyd, assigned_to = self._lloyd(self.whole, clusters, self.options.lloyd), None
         tolerance, converged, lloyd.lasting = -1.0, False, self._lasting
         while not converged and self._may_iterate():
             moved = lloyd.assign_and_refill()

@@ -13,19 +13,28 @@ from .row_file import Layout, Selection, Table
 BLOCK_BYTES = 2**22  # a line may be no longer
 
 
-def _count_lines(path: Path, skip: int) -> int | None:
-    """Those that are not blank, after the first few; None if only a parser can tell."""
-    count = 0
+def _pieces(path: Path, skip: int, size: int) -> Iterator[bytes]:
+    """Whole lines, after the first few."""
     with path.open("rb") as file:
-        if any(b"\r" in file.readline().rstrip(b"\r\n") for _ in range(skip)):
+        for _ in range(skip):
+            file.readline()
+        while text := file.read(size) + file.readline():
+            yield text
+
+
+def _count_lines(path: Path, skip: int) -> int | None:
+    """Those that are not blank. None if a line may not be a row, so that only a parser can tell."""
+    with path.open("rb") as file:
+        if any(b"\r" in file.readline(BLOCK_BYTES).rstrip(b"\r\n") for _ in range(skip + 1)):
             return None
-        while text := file.read(2**19) + file.readline():
-            codes = np.frombuffer(text + b"\n", np.uint8)
-            ends = np.flatnonzero(codes <= ord('"'))
-            if (codes[ends] == ord('"')).any():
-                return None
-            ends = ends[(codes[ends] == ord("\n")) | (codes[ends] == ord("\r"))]
-            count += int(np.count_nonzero(np.diff(ends, prepend=-1) > 1))
+    count = 0
+    for text in _pieces(path, skip, 2**18):
+        if b'"' in text:
+            return None
+        codes = np.frombuffer(text + b"\n", np.uint8)
+        ends = np.flatnonzero(codes <= ord("\r"))
+        ends = ends[(codes[ends] == ord("\n")) | (codes[ends] == ord("\r"))]
+        count += int(np.count_nonzero(np.diff(ends, prepend=-1) > 1))
     return count
 
 
@@ -47,22 +56,25 @@ def read_csv(path: Path, selection: Selection) -> Layout:
     }
 
     def batches(size: int, columns: list[str]) -> Iterator[Any]:
-        with csv.open_csv(
-            path,
-            csv.ReadOptions(
-                block_size=BLOCK_BYTES, skip_rows=dialect.skipped, column_names=schema.names
-            ),
-            csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=lines is None),
-            csv.ConvertOptions(
-                column_types=parsed,
-                null_values=MISSING,
-                decimal_point=dialect.decimal_point,
-                include_columns=columns,
-            ),
-        ) as reader:
-            for batch in reader:
-                for start in range(0, len(batch), size):
-                    yield batch.slice(start, size)
+        reading = csv.ReadOptions(block_size=BLOCK_BYTES, column_names=schema.names)
+        parsing = csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=not lines)
+        converting = csv.ConvertOptions(
+            column_types=parsed,
+            null_values=MISSING,
+            decimal_point=dialect.decimal_point,
+            include_columns=columns,
+        )
+        if lines:  # the streaming reader parses on only one thread
+            tables = (
+                csv.read_csv(arrow.py_buffer(text), reading, parsing, converting)
+                for text in _pieces(path, dialect.skipped, 4 * BLOCK_BYTES)
+            )
+            parts = (batch for table in tables for batch in table.to_batches())
+        else:
+            reading.skip_rows = dialect.skipped
+            parts = csv.open_csv(path, reading, parsing, converting)
+        for part in parts:
+            yield from (part.slice(start, size) for start in range(0, len(part), size))
 
     lines = _count_lines(path, dialect.skipped)
     count = lines or sum(map(len, batches(BLOCK_BYTES, schema.names[:1])))

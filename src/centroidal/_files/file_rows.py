@@ -66,8 +66,9 @@ def open_rows(
 
 
 class FileRows(OpenedRows):
-    """Rows in files, from `open_rows`. It holds no file open, and can be pickled.
+    """Rows in files. It holds no file open, and can be pickled.
 
+    `open_rows` makes one, from the files that it `found` and the `selection` to read from each.
     An integer or a slice, as in `rows[:12]`, reads along the first axis.
 
     Attributes

@@ -42,25 +42,25 @@ def find_files(paths: Sequence[Path], besides: Path | None = None) -> Found:
             raise FileNotFoundError(f"{path} does not exist")
     found, seen, left_out = Found([], [], []), dict[Path, Path](), besides and besides.resolve()
     placed: list[tuple[tuple[int, ...], Path]] = []  # each file, after its place in the order
-    waiting = deque[tuple[tuple[int, ...], Path]]()
+    waiting = deque[tuple[tuple[int, ...], Path, Path]]()  # and each path's real one
 
-    def enqueue(place: tuple[int, ...], entries: Sequence[Path]) -> None:
+    def enqueue(place: tuple[int, ...], entries: Sequence[Path], folder: Path | None) -> None:
         """Links wait until the end, so that a file goes by its own name where it has one."""
         for number, path in reversed(list(enumerate(entries))):
-            (waiting.append if path.is_symlink() else waiting.appendleft)(((*place, number), path))
+            link = path.is_symlink()
+            real = folder / path.name if folder and not link else path.resolve()
+            (waiting.append if link else waiting.appendleft)(((*place, number), path, real))
 
-    enqueue((), paths)
+    enqueue((), paths, None)
     while waiting:
-        place, path = waiting.popleft()
+        place, path, real = waiting.popleft()
         given, is_folder = len(place) == 1, path.is_dir() and not suffix_of(path)
-        if (real := path.resolve()) in seen and not (
-            given and not is_folder and seen[real] == path
-        ):
+        if real in seen and not (given and not is_folder and seen[real] == path):
             found.repeats.append(path)
             continue
         seen[real] = path
         if is_folder:
-            enqueue(place, _entries(path))
+            enqueue(place, _entries(path), real)
         elif real == left_out and not given:
             continue
         elif given or (suffix_of(path) in READERS and contents(path) not in ("a model", "labels")):

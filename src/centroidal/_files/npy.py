@@ -1,9 +1,11 @@
 """Reads .npy files, and the members of .npz files."""
 
+import functools
 import math
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -23,9 +25,15 @@ class Header(NamedTuple):
 
 
 def read_header(file: IO[bytes]) -> Header:
+    old = np.lib.format.read_magic(file) == (1, 0)
+    size = file.read(2 if old else 4)
+    return _parsed(size + file.read(min(int.from_bytes(size, "little"), 2**16)), old)
+
+
+@functools.lru_cache(16)  # parsing takes longer than reading a small file
+def _parsed(text: bytes, old: bool) -> Header:
     npy = np.lib.format
-    old = npy.read_magic(file) == (1, 0)
-    return Header(*(npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file))
+    return Header(*(npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(BytesIO(text)))
 
 
 def _streamed(open_file: Callable[[], AbstractContextManager[IO[bytes]]], header: Header) -> Layout:

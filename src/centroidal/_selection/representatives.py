@@ -36,7 +36,7 @@ def _nearest(parts: Sequence[Members], n: int) -> tuple[Members, Array]:
     return Members(*(values[order[ranks < n]] for values in both)), ranks[ranks < n]
 
 
-def _of_partition(partition: Partition, metric: Metric, thresholds: Array, n: int) -> Members:
+def _of_partition(partition: Partition, metric: Metric, thresholds: Array, n: int) -> list[Members]:
     """A pass. Once a cluster has `n` rows, its threshold closes in on the farthest of them."""
     rows, parts, waiting = partition.rows, [NO_MEMBERS], 0
     sieve = Sieve(rows, metric, thresholds, outside=False, skip_invalid=False)
@@ -60,9 +60,10 @@ def _of_partition(partition: Partition, metric: Metric, thresholds: Array, n: in
     start, stop = 0, max(FIRST_ROWS, 2 * n * len(thresholds))
     while start < rows.count:
         sieve.run(start, min(stop, rows.count), keep)
-        tighten()
         start, stop = stop, rows.whole_chunks(GROWTH * stop)
-    return parts[0]
+        if waiting and start < rows.count:
+            tighten()
+    return parts
 
 
 def nearest_members(
@@ -72,6 +73,6 @@ def nearest_members(
     table = np.full((len(thresholds), n), -1, np.int64)
     if partitions.count:
         parts = partitions.each(_of_partition, metric, thresholds, n, maps=maps, read_only=True)
-        best, ranks = _nearest(parts, n)
+        best, ranks = _nearest([part for own in parts for part in own], n)
         table[best.winners, ranks] = best.positions
     return table

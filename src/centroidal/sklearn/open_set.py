@@ -42,6 +42,8 @@ class OpenSetNearestCentroid(BaseEstimator):  # type: ignore[misc]
     ----------
     labeller_ : Labeller
         Its labels index `classes_`.
+    labels_ : array of shape (n,)
+        Of the fitted rows, with -1 for those outside; only when clustering.
     classes_, cluster_centers_, lambda_open_
     """
 
@@ -115,6 +117,9 @@ class OpenSetNearestCentroid(BaseEstimator):  # type: ignore[misc]
         self.labeller_: Labeller = model.with_notes(
             **column_notes(getattr(self, "feature_names_in_", ()))
         )
+        self.__dict__.pop("labels_", None)
+        if groups is None:
+            self.labels_: Array = self.labeller_.label(X).astype(np.intp)
         return self
 
     def _set_classes(self, y: Any, rows: int) -> Array | None:
@@ -154,7 +159,8 @@ class OpenSetNearestCentroid(BaseEstimator):  # type: ignore[misc]
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:
         """`fit` on `X` and `y`, then `predict` for `X`."""
-        return self.fit(X, y).predict(X)
+        self.fit(X, y)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
     def decision_function(self, X: Any) -> Floats:
         """Minus `q_margin` for rows `X`: negative exactly where `predict` gives -1."""
