@@ -28,6 +28,7 @@ AVX2 = {
 
 def environment(race):
     env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    env["CENTROIDAL_BACKEND"] = "numba"  # or a short race would end before "auto" has switched
     cpu = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     if race == "avx2":
         return env | AVX2

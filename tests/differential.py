@@ -49,7 +49,7 @@ def search(wanted, seed, dtypes=("f4 f4", "f8 f8")):
     rng, checked = np.random.default_rng(seed), 0
     while checked < wanted:
         rows, centers = draw(rng, dtypes)
-        k = min(len(centers), rng.choice([1, 3, 9]))
+        k = min(len(centers), rng.choice([1, 3, 9, 14, 100]))
         distances = oracle.squared_distances(rows, centers)
         neighbours = oracle.least(distances, max(k, 2))
         threshold = rng.choice(neighbours[1][:, 0]) or np.inf

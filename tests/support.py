@@ -11,9 +11,15 @@ import numpy as np
 import oracle
 
 import centroidal
+from centroidal._runtime import repayment
 
 ROOT = Path(__file__).parent.parent
 HAS_NUMBA = centroidal.info()["backend"] == "numba"
+if HAS_NUMBA:  # tests are too small for "auto" to leave NumPy, here or in the processes they start
+    os.environ.setdefault("CENTROIDAL_BACKEND", "numba")
+    repayment.repaid.update(repayment.PRICES)
+# Lets a new process's "auto" go straight to the kernels.
+REPAID = "from centroidal._runtime import repayment as r; r.repaid.update(r.PRICES)"
 
 # Each search method of the Numba back end, as (bits, pruned).
 METHODS = {

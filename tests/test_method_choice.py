@@ -48,9 +48,9 @@ def test_noise_is_not_pruned(rows_by_method):
     assert not any(method.pruned for method in rows_by_method(noise[1000:], noise[:1000]))
 
 
-def test_identical_centres_end_in_the_plain_scan(rows_by_method):
+def test_centres_too_close_to_screen_end_in_the_plain_scan(rows_by_method):
     rows, centers = blobs(20_000, 64, 1)
-    assert rows_by_method(rows, np.repeat(centers, 500, axis=0)).most_common()[0][0].bits == 64
+    assert rows_by_method(rows, centers + 1e-12 * rows[:500]).most_common()[0][0].bits == 64
 
 
 def test_a_dominant_column_leaves_the_coarsest_screen(rows_by_method):

@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 import pytest
-from support import HAS_NUMBA, run_python
+from support import HAS_NUMBA, REPAID, run_python
 
 from centroidal import config
 from centroidal._backends import summation
@@ -68,12 +68,15 @@ def test_another_order_of_additions_is_noticed(monkeypatch):
 def test_a_moved_internal_warns_once_and_falls_back(tmp_path, damage):
     code = f"""
         import centroidal
+        {REPAID}
         {damage}
         for _ in range(2):
             assert centroidal.label_rows([[1.0]], [[5.0], [0.0]]) == 1
         print(centroidal.info()["backend"])
     """
-    done = run_python(code, NUMBA_CACHE_DIR=str(tmp_path), PYTHONWARNINGS="always")
+    done = run_python(
+        code, NUMBA_CACHE_DIR=str(tmp_path), PYTHONWARNINGS="always", CENTROIDAL_BACKEND=""
+    )
     assert (done.stdout, done.stderr.count("RuntimeWarning")) == ("numpy\n", 1)
 
 

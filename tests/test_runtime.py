@@ -8,13 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import oracle
 import pytest
-from support import HAS_NUMBA, assert_same, blobs, run_python
+from support import HAS_NUMBA, REPAID, assert_same, blobs, run_python
 
 from centroidal import Labeller, config, info
 from centroidal._runtime.pool import map_ranges
 
 needs_numba = pytest.mark.skipif(not HAS_NUMBA, reason="needs Numba")
-LABEL_ONE = "import centroidal; assert centroidal.label_rows([[1.0]], [[5.0], [0.0]]) == 1\n"
+LABEL_ONE = (
+    f"{REPAID}; import centroidal; assert centroidal.label_rows([[1.0]], [[5.0], [0.0]]) == 1\n"
+)
 SHOW_BACKEND = LABEL_ONE * 2 + "print(centroidal.info()['backend'])"
 
 
@@ -86,19 +88,23 @@ def test_import_is_light():
 
 
 def test_absent_numba_falls_back_silently():
-    done = run_python("import sys; sys.modules['numba'] = None\n" + SHOW_BACKEND)
+    done = run_python(
+        "import sys; sys.modules['numba'] = None\n" + SHOW_BACKEND, CENTROIDAL_BACKEND=""
+    )
     assert (done.stdout, done.stderr) == ("numpy\n", "")
 
 
 def test_disabled_jit_falls_back_silently():
-    done = run_python(SHOW_BACKEND, NUMBA_DISABLE_JIT="1")
+    done = run_python(SHOW_BACKEND, NUMBA_DISABLE_JIT="1", CENTROIDAL_BACKEND="")
     assert (done.stdout, done.stderr) == ("numpy\n", "")
 
 
 def test_broken_numba_warns_once_and_cannot_be_asked_for(tmp_path):
     (tmp_path / "numba.py").write_text("raise ImportError('NumPy is too new')")
     ask = "\ntry: centroidal.config(backend='numba').__enter__()\nexcept ImportError as e: print(e)"
-    done = run_python(SHOW_BACKEND + ask, cwd=tmp_path, PYTHONWARNINGS="always")
+    done = run_python(
+        SHOW_BACKEND + ask, cwd=tmp_path, PYTHONWARNINGS="always", CENTROIDAL_BACKEND=""
+    )
     assert done.stdout == "numpy\nthe numba back end cannot run: NumPy is too new\n"
     assert done.stderr.count("RuntimeWarning") == 1
 

@@ -23,7 +23,8 @@ from ._rows.rows import Rows, check_finite
 from ._rows.types import RowsLike
 from ._runtime.progress import progress_bar
 from ._runtime.public import public_call
-from ._runtime.settings import whole_number
+from ._runtime.repayment import counted
+from ._runtime.settings import expect_search, whole_number
 
 __all__ = ["ClusteringParameters", "FlatIndex", "Kmeans"]
 
@@ -212,7 +213,12 @@ class Kmeans:
         if given is not None and (given.shape[1:] != (self.d,) or len(given) > self.k):
             raise ValueError(f"init_centroids must be up to {self.k} rows of {self.d} columns")
         partitions, positions = self._training_rows(x, weights, rng)
-        with drawn_from("x", (int(positions[-1]) + 1,), positions), np.errstate(all="ignore"):
+        with (
+            drawn_from("x", (int(positions[-1]) + 1,), positions),
+            np.errstate(all="ignore"),
+            counted("fits"),
+        ):
+            expect_search(partitions.count * self.cp.niter // 2, self.k, self.d)
             fits = (self._fit(partitions, given, rng) for _ in range(self.cp.nredo))
             best = min(fits, key=lambda lloyd: lloyd.error)
         self.centroids, self.iteration_stats = best.clusters.centers.astype(np.float32), best.log

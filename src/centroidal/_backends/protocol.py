@@ -161,7 +161,6 @@ class Backend(Protocol):
 
     NAME: str
     INSTRUCTIONS: str
-    MAX_NEIGHBOURS: int
     USES_BLAS: bool
 
     def Search(self, metric: Metric) -> _Search: ...
@@ -170,6 +169,9 @@ class Backend(Protocol):
         """The block must not be empty, or change."""
 
     def Projection(self, matrix: Array) -> Projection: ...
+
+    def can_find(self, metric: Metric, k: int) -> bool:
+        """Whether its search can give so many neighbours. That of the NumPy back end always can."""
 
     def search_seconds(self, count: int, width: int) -> float:
         """About how long one row takes against `count` centres. All choices of route use it."""

@@ -8,6 +8,7 @@ from .._files.formats import READERS
 from .._files.writers import WRITERS
 from .._runtime.settings import version
 from . import commands
+from .compiling import DTYPES
 
 ROWS_HELP = f"files, or folders of them: {', '.join(READERS)}"
 OUTPUT_HELP = ", ".join(WRITERS)
@@ -147,6 +148,12 @@ def build_parser() -> argparse.ArgumentParser:
         "--embed-op-sha256", metavar="SHA256", help="the operator's hash to expect"
     )
 
+    command(commands.compile, "fill the cache of compiled kernels for this CPU").add_argument(
+        "--dtype",
+        action="append",
+        choices=DTYPES,
+        help="of the rows; may be repeated (float32 and float64)",
+    )
     info = command(commands.info, "describe a model, or this installation")
     info.add_argument("model", type=Path, nargs="?", metavar="MODEL")
     return parser

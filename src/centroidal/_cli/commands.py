@@ -24,6 +24,8 @@ from .._rows.columns import column_notes
 from .._runtime import settings
 from .._runtime.atomic import check_writable, replacing
 from .._runtime.extras import require
+from .._runtime.progress import progress_bar
+from .compiling import DTYPES, compile_kernels
 from .inputs import Inputs, inputs_for, load_model, open_inputs
 
 Facts = dict[str, Any]
@@ -137,8 +139,7 @@ def _about(model: Labeller, rows: FileRows, positions: Array) -> dict[str, Array
     """What is told of a chosen row. Its "cluster" is the nearest, whether it is flagged or not."""
     chosen = rows.take(positions) if len(positions) else np.empty((0, rows.width))
     winners, squares = model.nearest(chosen, min(len(model.centers), 2))
-    s2 = squares[:, 1] if len(model.centers) > 1 else np.inf
-    _, margins, gaps = apply_rule(model._rule, winners[:, 0], squares[:, 0], s2)
+    _, margins, gaps = apply_rule(model._rule, winners, squares)
     clusters = model.local_of_old[winners[:, 0]] + model.offset
     return {"position": positions, "cluster": clusters, "q_margin": margins, "gap": gaps}
 
@@ -225,6 +226,17 @@ def convert_judge(args: Namespace) -> Facts:
     )
     model.save(args.output)
     return _describe(model, args.output)
+
+
+def compile(args: Namespace) -> Facts:
+    dtypes = list(dict.fromkeys(args.dtype or DTYPES[:2]))
+    with progress_bar(sys.stderr.isatty(), len(dtypes), "dtypes") as advance:
+        for dtype in dtypes:
+            compile_kernels(dtype)
+            if advance:
+                advance(1)
+    with settings.config(backend="numba"):
+        return settings.info() | {"dtypes": ", ".join(dtypes)}
 
 
 def info(args: Namespace) -> Facts:

@@ -20,7 +20,7 @@ from .._rows.columns import check_columns
 from .._rows.errors import InvalidRowError
 from .._runtime.atomic import check_writable
 from .._runtime.progress import progress_bar
-from .._runtime.settings import whole_number
+from .._runtime.settings import expect_search, whole_number
 from .printing import printable
 
 
@@ -133,4 +133,5 @@ def inputs_for(model: Labeller, args: Namespace, writes: Contents) -> tuple[Labe
     pairs, known = zip(rows.columns, fitted, strict=False), set(fitted)
     if not (args.key and fitted) or any(found != own and found in known for found, own in pairs):
         check_columns(rows.columns, notes, name)
+    expect_search(inputs.kept_rows, *model.centers.shape)  # each batch alone would look small
     return model, inputs

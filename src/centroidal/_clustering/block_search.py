@@ -9,7 +9,7 @@ from .._backends.metrics import Metric
 from .._backends.protocol import NEIGHBOURS, UNUSED, Array, BlockCache, PackedBlock, Query, Results
 from .._rows.rows import Rows
 from .._runtime.pool import for_ranges
-from .._runtime.settings import active_backend
+from .._runtime.settings import active_backend, expect_search
 
 SMALL_PASS_SECONDS = 5e-4  # a shorter pass gains nothing from threads, plans or bounds
 TILTED_COST = 3  # a search by loss costs about this many by distance
@@ -36,6 +36,7 @@ class BlockSearch:
     """One query, planned for all of these rows and put to one block at a time."""
 
     def __init__(self, rows: Rows, metric: Metric, query: Query) -> None:
+        expect_search(rows.count, *metric.centers.shape)
         search, self._query = active_backend().Search(metric), query
         self._plan = search.plan(rows.count, query.k, rows.sample, for_ranges)
         self.block_size = rows.block_size(self._plan.row_seconds, self._plan.best_rows)

@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from .._backends.protocol import MAX_CENTERS
 from .._rows.partitions import Partitions
 from .._runtime.progress import progress_bar
-from .._runtime.settings import whole_number
+from .._runtime.repayment import counted
+from .._runtime.settings import expect_search, whole_number
 from .coordinates import Coordinates
 from .options import Options, checked_options
 from .samples import Sample
 from .sampling import random_source
 from .start import Start
 from .strategies import BoundStrategy
+
+LEAST_PASSES = 3  # over all rows, that nearly any fit costs
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +73,9 @@ def fit(
     with (
         progress_bar(options.progress, starts * options.max_iter, "iterations") as advance,
         np.errstate(all="ignore"),  # sums are checked where they are used
+        counted("fits"),
     ):
+        expect_search(LEAST_PASSES * starts * partitions.count, count, partitions.width)
         whole, results = Sample(partitions, coordinates), list[ClusterResult]()
         for _ in range(starts):
             start = Start(whole, count, options, strategy, rng, advance)

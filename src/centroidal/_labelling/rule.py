@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple, TypedDict
 import numpy as np
 
 from .._backends.metrics import Metric
-from .._backends.protocol import DIAGNOSTICS, LABELS, Array, Query, is_outside, margin_and_gap
+from .._backends.protocol import DIAGNOSTICS, LABELS, Array, Query, Results
+from .._backends.results import write_results
 from .._rows.adapters import in_memory
 from .._rows.checks import real_array
 from .._rows.driver import RowJob
@@ -43,6 +44,12 @@ class Rule(NamedTuple):
             return np.full(len(self.codes) - 1, self.lambda_open)
         with np.errstate(over="ignore"):
             return np.asarray(np.maximum(self.lambda_open * self.scales, math.ulp(0)))
+
+    def query(self, kind: int, k: int) -> Query:
+        if self.scales is None:
+            return Query(kind, k, self.lambda_open, self.codes)
+        thresholds = self.thresholds()
+        return Query(kind, k, float(thresholds.max()), self.codes, thresholds)
 
 
 def checked_rule(count: int, lambda_open: Any, local_of_old: Any, offset: Any) -> Rule:
@@ -90,20 +97,14 @@ def allows_invalid(on_invalid: OnInvalid) -> bool:
 def label_job(metric: Metric, rule: Rule, diagnostics: bool, on_invalid: OnInvalid) -> RowJob:
     kind, k = (DIAGNOSTICS, min(len(metric.centers), 2)) if diagnostics else (LABELS, 1)
     dtypes = (rule.dtype, np.float64, np.float64) if diagnostics else (rule.dtype,)
-    query = Query(kind, k, rule.lambda_open, rule.codes)
-    if rule.scales is not None:
-        thresholds = rule.thresholds()
-        query = query._replace(lambda_open=float(thresholds.max()), thresholds=thresholds)
-    job = search_job(metric, query, dtypes)
+    job = search_job(metric, rule.query(kind, k), dtypes)
     job.allow_invalid, job.invalid_hint = allows_invalid(on_invalid), INVALID_HINT
     return job
 
 
-@np.errstate(all="ignore")
-def apply_rule(rule: Rule, winners: Array, s1: Array, s2: Array | float) -> Diagnosed:
-    """What `label_job` would give, from the two nearest centres."""
-    valid, thresholds = s1 < np.inf, rule.thresholds().take(winners, mode="clip")
-    labels = rule.codes[np.where(valid & ~is_outside(s1, thresholds), winners, -1)]
-    margins, gaps = margin_and_gap(s1, s2, thresholds, np.sqrt)
-    margins[~valid] = gaps[~valid] = np.nan
-    return labels.astype(rule.dtype), margins, gaps
+def apply_rule(rule: Rule, winners: Array, squares: Array) -> Diagnosed:
+    """What `label_job` would give, from the `(n, k)` nearest centres, for a `k` of 2 or K."""
+    labels, (margins, gaps) = np.empty(len(winners), rule.dtype), np.empty((2, len(winners)))
+    query = rule.query(DIAGNOSTICS, squares.shape[1])
+    write_results(query, Results(labels, margins, gaps), winners, squares)
+    return labels, margins, gaps

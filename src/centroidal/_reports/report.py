@@ -32,11 +32,11 @@ class Reporter:
         self._rule, self._tally = model._rule, ClusterTally(model.local_of_old + model.offset)
 
     def label(self, rows: Array) -> Diagnosed:
-        winners, squares = run_job(self.job, rows)
-        return self.judge(winners[:, 0], *squares.T)
+        return self.judge(*run_job(self.job, rows))
 
-    def judge(self, winners: Array, s1: Array, s2: Array | float = np.inf) -> Diagnosed:
-        labels, _, gaps = results = apply_rule(self._rule, winners, s1, s2)
+    def judge(self, winners: Array, squares: Array) -> Diagnosed:
+        labels, _, gaps = results = apply_rule(self._rule, winners, squares)
+        winners, s1 = winners[:, 0], squares[:, 0]
         valid = slice(None) if (s1 < np.inf).all() else s1 < np.inf
         self._tally.add(winners[valid], labels[valid] < 0, s1[valid], gaps[valid])
         return results
@@ -77,8 +77,8 @@ def report(
         winners, squares = map(with_known_sizes, run_job(reporter.job, rows))
         results = [winners[..., 0], *(squares[..., rank] for rank in range(squares.shape[-1]))]
         summarizer = Summarizer(results[0].shape, top)
-        for batch in result_batches(results, results[0].shape):
-            summarizer.add(*reporter.judge(*batch))
+        for nearest, *least in result_batches(results, results[0].shape):
+            summarizer.add(*reporter.judge(nearest[:, None], np.column_stack(least)))
         return reporter.completed(summarizer.finish())
     source = Rows(rows)
     reporter.job.check_width(source.width)

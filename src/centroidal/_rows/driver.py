@@ -12,7 +12,7 @@ from .._runtime.blas import serial_blas
 from .._runtime.pool import for_ranges, map_ranges
 from .._runtime.prepared import PerBackend
 from .._runtime.progress import progress_bar
-from .._runtime.settings import active_backend
+from .._runtime.settings import active_backend, expect
 from .checks import check_width
 from .columns import check_columns, column_names
 from .dask import is_dask, map_chunks, whole_rows
@@ -100,7 +100,10 @@ def _in_blocks(job: RowJob, data: Any, out: Any, progress: bool) -> list[Any]:
     if not rows.count:
         return [output.array for output in outputs]
     rows = mapped(rows, job.maps)
-    plan = job.workers[active_backend()].plan(rows.count, job.query.k, rows.sample, for_ranges)
+    while True:
+        plan = job.workers[active_backend()].plan(rows.count, job.query.k, rows.sample, for_ranges)
+        if not expect(rows.count * plan.row_seconds):
+            break
 
     def do_block(start: int, stop: int) -> int:
         places = [output.open(start, stop) for output in outputs]

@@ -12,7 +12,7 @@ from .driver import RowJob
 
 
 def _search(backend: Backend, metric: Metric, k: int) -> Search:
-    return (backend if k <= backend.MAX_NEIGHBOURS else _backends.load("numpy")).Search(metric)
+    return (backend if backend.can_find(metric, k) else _backends.load("numpy")).Search(metric)
 
 
 def search_job(metric: Metric, query: Query, dtypes: tuple[Any, ...]) -> RowJob:

@@ -6,6 +6,7 @@ from typing import ParamSpec, TypeVar
 
 from .._backends.protocol import CompileError
 from .floats import LEAST_NORMAL, ieee_arithmetic
+from .repayment import counted, repaid
 from .settings import give_up_numba
 
 Arguments = ParamSpec("Arguments")
@@ -21,7 +22,10 @@ def public_call(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
             with ieee_arithmetic():
                 return call(*args, **options)
         try:
-            return function(*args, **options)
+            if "rows" in repaid:
+                return function(*args, **options)
+            with counted("rows"):
+                return function(*args, **options)
         except CompileError as error:
             give_up_numba(error)
         return function(*args, **options)

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from .. import _backends
 from .._backends.forking import no_fork
 from .._backends.protocol import Backend, CompileError
+from .repayment import PRICES, is_repaid, repaid
 
 BACKENDS = ("auto", "numba", "numpy")
 MAX_THREADS = 1024
@@ -45,12 +46,14 @@ def _backend_name(name: str, source: str) -> str:
 
 @functools.cache
 def _default_backend() -> str:
-    return _backend_name(os.environ.get("CENTROIDAL_BACKEND") or "auto", "CENTROIDAL_BACKEND")
+    name = _backend_name(os.environ.get("CENTROIDAL_BACKEND") or "auto", "CENTROIDAL_BACKEND")
+    if name != "auto":  # there is nothing to decide, so calls need not be timed
+        repaid.update(PRICES)
+    return name
 
 
 @functools.cache
-def _load(choice: str | None) -> Backend:
-    name = choice or _default_backend()
+def _load(name: str) -> Backend:
     if name != "auto":
         return _backends.load(name)
     try:
@@ -88,7 +91,25 @@ def _default_threads() -> int:
 
 
 def active_backend() -> Backend:
-    return _load(_backend.get())
+    name = _backend.get() or _default_backend()
+    return _load("numpy" if name == "auto" and not is_repaid() else name)
+
+
+def expect(seconds: float) -> bool:
+    """Tell of work that takes the active back end so long on one thread.
+
+    Returns whether that has made another one active.
+    """
+    if seconds < 0.1:
+        return False
+    before = active_backend()
+    is_repaid(seconds / active_threads())
+    return active_backend() is not before
+
+
+def expect_search(rows: int, count: int, width: int) -> None:
+    """`expect` a search of so many rows among `count` centres."""
+    expect(rows * active_backend().search_seconds(count, width))
 
 
 def chosen_backend() -> str | None:
@@ -124,8 +145,8 @@ def config(
         If "numba" is asked for and cannot run.
     """
     count = _threads.get() if threads is None else whole_number(threads, "threads", 1, MAX_THREADS)
-    if backend is not None:
-        _load(_backend_name(backend, "backend"))  # one that cannot run fails here
+    if backend is not None and _backend_name(backend, "backend") != "auto":
+        _load(backend)  # one that cannot run fails here
     backend_token = _backend.set(backend or _backend.get())
     threads_token = _threads.set(count)
     try:
@@ -142,14 +163,14 @@ def version() -> str:
 
 
 def info() -> dict[str, Any]:
-    """What a call made here would use.
+    """What a call made here would use, once there is enough work to repay loading kernels.
 
     Returns
     -------
     dict
         The package's "version", the "backend", its "threads" and its vector "instructions".
     """
-    backend = active_backend()
+    backend = _load(_backend.get() or _default_backend())
     return {
         "version": version(),
         "backend": backend.NAME,

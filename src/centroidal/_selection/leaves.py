@@ -76,7 +76,7 @@ def first_within(rows: Array, threshold: float) -> Array:
         near = np.flatnonzero(latest > leaves[source][0])
         apart = np.maximum(lows[near] - highs[source], lows[source] - highs[near]).clip(0)
         near = near[np.square(apart).sum(axis=1) * (1 - 2**-30) <= threshold + 2.0**-1000]
-        search = backend.Search(Metric(sketches[source]))
+        search = active_backend().Search(Metric(sketches[source]))
         earlier = Earlier(rows, leaves[source], threshold)
 
         def lower(start: int, stop: int) -> None:

@@ -3,22 +3,22 @@
 from . import cpu
 from .kernels.cluster_sums import add_residuals, along_axes, tally
 from .kernels.project import Projection, fill_residuals, normalize
-from .kernels.workspace import MAX_NEIGHBOURS
 from .packed_block import PackedBlock
 from .planning.cost_model import search_seconds
-from .search import Search
+from .search import Search, can_find, compile_searches
 
 NAME = "numba"
 INSTRUCTIONS = cpu.CPU.name + " VNNI" * cpu.VNNI
 USES_BLAS = False
 
 __all__ = [
-    "MAX_NEIGHBOURS",
     "PackedBlock",
     "Projection",
     "Search",
     "add_residuals",
     "along_axes",
+    "can_find",
+    "compile_searches",
     "fill_residuals",
     "normalize",
     "search_seconds",

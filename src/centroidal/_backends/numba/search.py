@@ -10,11 +10,12 @@ from .cpu import TILE
 from .gate import admit, optional
 from .kernels.seeding_costs import reduce_costs
 from .kernels.within import lower_firsts
-from .kernels.workspace import WORKSPACE
-from .planning import cost_model
+from .kernels.workspace import MAX_NEIGHBOURS, WORKSPACE
+from .planning import cost_model, many
 from .planning.back_off import Plan
 from .planning.cost_model import SCAN, Method, Workload
 from .planning.methods import Methods
+from .planning.remedies import Find
 
 SMALL_SECONDS = 1.5e-4  # less work than this repays neither a plan nor a second thread
 
@@ -29,6 +30,8 @@ class Search(Methods):
         self.small_rows = rows if rows >= TILE else 0
 
     def find(self, block: Array, query: Query, results: Results) -> int:
+        if query.k > MAX_NEIGHBOURS:
+            return many.ManyPlan(self, query.k).find(block, query, results)
         rows, method = len(block), SCAN
         self._rows_seen += rows
         if rows > 2:  # a tile of the screen costs as much as scanning a few rows
@@ -37,10 +40,18 @@ class Search(Methods):
         invalid = self.run(method, block, query, results)[1]
         return invalid if invalid < rows else -1
 
-    def plan(self, count: int, k: int, sample: Callable[[], Array], for_ranges: ForRanges) -> Plan:
+    def plan(
+        self, count: int, k: int, sample: Callable[[], Array], for_ranges: ForRanges
+    ) -> Plan | many.ManyPlan:
+        if k > MAX_NEIGHBOURS:
+            return many.ManyPlan(self, k, for_ranges)
+
+        def plan_for(metric: Metric, rows: Array) -> Find:
+            return Search(metric).plan(count, k, rows.copy, for_ranges).find
+
         self._rows_seen += count
         load = Workload(count, self._count, self._width, k, self.metric.tilted)
-        return Plan(self, self.ladder(load, sample), load, for_ranges)
+        return Plan(self, self.ladder(load, sample), load, for_ranges, plan_for)
 
     def reduce_costs(self, block: Array, costs: Array, weights: Array, gains: Array) -> None:
         centers, rows, (count, width) = self.metric.centers, len(block), (self._count, self._width)
@@ -82,3 +93,21 @@ class Search(Methods):
         with np.errstate(all="ignore"):
             apart = np.sort(((some - np.roll(some, len(some) // 2 - 1, axis=0)) ** 2).sum(axis=1))
         return bool(np.sort(nearest.values)[len(rows) // 2] < 0.1 * apart[len(apart) // 2])
+
+
+def can_find(metric: Metric, k: int) -> bool:
+    return k <= MAX_NEIGHBOURS or many.suits(metric, k)
+
+
+def compile_searches(block: Array, metric: Metric) -> None:
+    """Run each method that could be chosen for such rows and centres. They must be many."""
+    search, (count, width) = Search(metric), metric.centers.shape
+    results = Results(np.empty(len(block), np.int32), np.empty(len(block)))
+    load = Workload(len(block), count, width, 1, metric.tilted)
+    for method in cost_model.ranked(load, frozenset(), 1):
+        if method is not SCAN:
+            search.prepare(method, lambda task, count, _: [task(0, count)])
+        search.run(method, block, Query(NEIGHBOURS, 1), results)
+    if not metric.tilted:
+        wide = Results(np.empty((1, count), np.int32), np.empty((1, count)))
+        many.ManyPlan(search, count).find(block[:1], Query(NEIGHBOURS, count), wide)

@@ -8,19 +8,17 @@ import numpy as np
 
 from .. import error_bounds as bounds
 from ..forking import cached_property, no_fork
+from ..metrics import Metric
 from ..protocol import (
-    DIAGNOSTICS,
     LABELS,
-    NEIGHBOURS,
     Array,
     BlockCache,
     Earlier,
     ForRanges,
     Query,
     Results,
-    is_outside,
-    margin_and_gap,
 )
+from ..results import thresholds_of, write_results
 
 SCORES = 2**19  # held at a time; twice as many for wide rows, whose products need the size
 VALUES = 2**17  # row values widened at a time
@@ -64,6 +62,10 @@ def kth_least_or_more(scores: Array, k: int) -> Array:
     return np.asarray(np.max([scores[first::k].min(axis=0) for first in range(k)], axis=0))
 
 
+def can_find(metric: Metric, k: int) -> bool:
+    return True
+
+
 def search_seconds(count: int, width: int) -> float:
     return 1e-9 * (40 + 3 * width + count * (0.5 + 0.02 * width))
 
@@ -93,11 +95,13 @@ class Search:
         with np.errstate(all="ignore"):
             for start in range(0, len(block), step):
                 rows = block[start : start + step]
-                winners, least = self._neighbours(rows, query)
-                valid = least[:, 0] < np.inf
-                if invalid < 0 and not valid.all():
-                    invalid = start + int(valid.argmin())
-                _write(query, results.rows(start, start + step), winners, least, valid)
+                own = results.rows(start, start + step)
+                if (
+                    (bad := write_results(query, own, *self._neighbours(rows, query)))
+                    >= 0
+                    > invalid
+                ):
+                    invalid = start + bad
         return invalid
 
     def _neighbours(self, rows: Array, query: Query) -> tuple[Array, Array]:
@@ -109,7 +113,7 @@ class Search:
         center, row = np.divmod(np.flatnonzero(mask), len(rows))
         values, unsure = np.zeros(len(row)), np.arange(len(row))
         if screened and query.kind == LABELS:  # a lone survivor inside needs no distance
-            settled = (np.bincount(row) == 1)[row] & (upper[row] < _thresholds(query, center))
+            settled = (np.bincount(row) == 1)[row] & (upper[row] < thresholds_of(query, center))
             unsure = np.flatnonzero(~settled)
         values[unsure] = self._measure_pairs(rows, row[unsure], center[unsure])
         return least_per_row(len(rows), k, row, center, values)
@@ -194,21 +198,3 @@ class Search:
         if wild.any():
             mask[k:, ~np.isfinite(rows).all(axis=1)] = False
         return mask, (limit + norms).astype(np.float64) / self.panel.scale**2
-
-
-def _thresholds(query: Query, centers: Array) -> Array | float:
-    return query.thresholds[centers] if len(query.thresholds) else query.lambda_open
-
-
-def _write(query: Query, results: Results, winners: Array, least: Array, valid: Array) -> None:
-    if query.kind == NEIGHBOURS:
-        results.winners[:], results.values[:] = winners, least
-        return
-    thresholds = _thresholds(query, winners[:, 0])
-    kept = valid & ~is_outside(least[:, 0], thresholds)
-    results.winners[:] = query.codes[np.where(kept, winners[:, 0], -1)]
-    if query.kind == DIAGNOSTICS:
-        s2 = least[:, 1] if query.k > 1 else np.inf
-        margin, gap = margin_and_gap(least[:, 0], s2, thresholds, np.sqrt)
-        results.values[:] = np.where(valid, margin, np.nan)
-        results.gaps[:] = np.where(valid, gap, np.nan)

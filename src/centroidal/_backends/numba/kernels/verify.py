@@ -170,7 +170,7 @@ def recheck(
 
 
 @helper
-def _write_winner(results: RawResults, at: int, winner: int) -> None:
+def write_winner(results: RawResults, at: int, winner: int) -> None:
     if len(results.int16):
         results.int16[np.uint64(at)] = winner
     elif len(results.int32):
@@ -198,7 +198,7 @@ def close_tile(
             at = item(work.members, (tile, lane)) * query.k
             for rank in range(query.k):
                 center = item(work.neighbours, (tile, rank, lane))
-                _write_winner(results, at + rank, center)
+                write_winner(results, at + rank, center)
                 results.values[at + rank] = item(work.distances, (tile, rank, lane))
         return invalid
 
@@ -210,7 +210,7 @@ def close_tile(
     store(work.neighbours, (tile, 0), where(kept, winners, len(query.codes) - 1))
     for lane in range(count):
         code = item(query.codes, item(work.neighbours, (tile, 0, lane)))
-        _write_winner(results, item(work.members, (tile, lane)), code)
+        write_winner(results, item(work.members, (tile, lane)), code)
     if query.kind == DIAGNOSTICS:
         s2 = where(-(query.k > 1), load(work.distances, (tile, 1), TILE), np.inf)
         margin, gap = margin_and_gap(s1, s2, thresholds, sqrt)

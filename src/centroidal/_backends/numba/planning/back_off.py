@@ -2,29 +2,41 @@
 
 import itertools
 import threading
+from collections.abc import Callable
+from functools import partial
 
+import numpy as np
+
+from ...metrics import Metric
 from ...protocol import LABELS, Array, BlockCache, ForRanges, Query, Results
 from ..cpu import STEP, TILE
 from ..kernels.verify import UNLIMITED, Budget
-from . import cost_model
+from ..screens import SCREENS
+from . import cost_model, remedies
 from .cost_model import SCAN, Method, Workload
 from .methods import Methods
 
 LONGEST_KERNEL_SECONDS = 0.2  # Ctrl-C waits for the kernel
+TOLERATED = 0.3  # of a screen's time, that rechecks may add before a remedy is sought
+IDLE_BLOCKS = 4  # without a repeated row, after which they are no longer looked for
 
 
 class Plan:
     """A ladder of methods, the fastest on top, and the rung that blocks now start from."""
 
     def __init__(
-        self, methods: Methods, ladder: list[Method], load: Workload, for_ranges: ForRanges
+        self,
+        methods: Methods,
+        ladder: list[Method],
+        load: Workload,
+        for_ranges: ForRanges,
+        plan_for: Callable[[Metric, Array], remedies.Find],
     ) -> None:
-        self._methods, self._ladder, self._load, self._for_ranges = (
-            methods,
-            ladder,
-            load,
-            for_ranges,
-        )
+        """`plan_for` makes a like plan for other centres, given a few of the rows."""
+        self._methods, self._ladder, self._load = methods, ladder, load
+        self._for_ranges, self._plan_for = for_ranges, plan_for
+        self._remedy: remedies.Find | None = None
+        self._repeats: remedies.RepeatedRows | None = None
         self._seconds = [
             cost_model.row_seconds(m, load.centers, load.width, load.k) for m in ladder
         ]
@@ -54,9 +66,8 @@ class Plan:
         if finer not in self._methods.prepared:
             saving += cost_model.prepare_seconds(finer, load.centers, load.width) / load.rows
         recheck = cost_model.recheck_seconds(load.width)
-        needed = 1 if query.kind == LABELS else 1 + query.k  # those rechecks are the result itself
         return Budget(
-            per_row=max(saving, 0) / recheck + needed,
+            per_row=max(saving, 0) / recheck + _needed(query),
             in_all=max(allowance, 0) / recheck,
             per_step=STEP
             * TILE
@@ -64,27 +75,77 @@ class Plan:
             / recheck,
         )
 
+    def _patience(self, rung: int, rows: int, query: Query) -> Budget:
+        """The rechecks at which a remedy would pay, if the input has one."""
+        method, (_, count, width, k, _) = self._ladder[rung], self._load
+        price = cost_model.remedy_seconds(width)
+        if method is SCAN or method.pruned or count * cost_model.scan_seconds(width) < 4 * price:
+            return UNLIMITED
+        extra = max(price, TOLERATED * self._seconds[rung]) / cost_model.recheck_seconds(width)
+        usual = _needed(query) + 2 * k * SCREENS[method.bits].usual_rechecks
+        return Budget(usual, extra * max(rows, 8 * TILE))
+
+    def _seek_remedy(self, sample: Array) -> remedies.Find:
+        metric, k = self._methods.metric, self._load.k
+
+        def make_find(other: Metric) -> remedies.Find:
+            return self._plan_for(other, sample)
+
+        plainly = partial(self._descend, cache=None, wary=False)
+        if not self._repeats:  # which would mean that the centres were found ordinary
+            remedy = remedies.without_spare_centers(metric, k, make_find)
+            if remedy := remedy or remedies.by_regions(metric, k, make_find, plainly, sample):
+                return remedy
+        self._repeats = self._repeats or remedies.RepeatedRows(plainly, k)
+        return self._repeats
+
     def find(
         self, block: Array, query: Query, results: Results, cache: BlockCache | None = None
     ) -> int:
+        idle = self._repeats is not None and self._repeats.idle_blocks >= IDLE_BLOCKS
+        if (remedy := self._remedy) and len(block) and not idle:
+            return remedy(block, query, results)
+        return self._descend(block, query, results, cache, wary=True)
+
+    def _descend(
+        self, block: Array, query: Query, results: Results, cache: BlockCache | None, wary: bool
+    ) -> int:
         # Later rows may be easier, so now and then a block starts from the top again.
-        rung = self._rung if next(self._blocks) % 16 else 0
+        afresh = not next(self._blocks) % 16
+        rung, wary = 0 if afresh else self._rung, wary and (afresh or not self._repeats)
         start, first_invalid = 0, -1
         while start < len(block):
             method = self._ladder[rung]
             self._prepare(method)
             most = int(LONGEST_KERNEL_SECONDS / self._seconds[rung])
             rows = block[start : start + max(most, 1 if method is SCAN else TILE)]
+            budget = self._budget(rung, len(rows), query)
+            patience = self._patience(rung, len(rows), query) if wary else UNLIMITED
+            impatient = _total(patience, len(rows)) < _total(budget, len(rows)) < np.inf
             done, invalid = self._methods.run(
                 method,
                 rows,
                 query,
                 results.rows(start, start + len(rows)),
-                self._budget(rung, len(rows), query),
+                patience if impatient else budget,
                 cache if len(rows) == len(block) else None,
             )
             if first_invalid < 0 and invalid < len(rows):
                 first_invalid = start + invalid
-            start, rung = start + done, rung + (done < len(rows))
+            start += done
+            if done < len(rows) and impatient:
+                self._remedy = remedy = self._seek_remedy(block[start : start + 8])
+                invalid = remedy(block[start:], query, results.rows(start, len(block)))
+                return start + invalid if first_invalid < 0 <= invalid else first_invalid
+            rung += done < len(rows)
         self._rung = rung
         return first_invalid
+
+
+def _needed(query: Query) -> int:
+    """The rechecks for each row that are the result itself."""
+    return 1 if query.kind == LABELS else 1 + query.k
+
+
+def _total(budget: Budget, rows: int) -> float:
+    return budget.per_row * rows + budget.in_all

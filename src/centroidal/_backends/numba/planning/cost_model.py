@@ -87,6 +87,11 @@ def call_seconds(method: Method, load: Workload) -> float:
     return (load.rows + idle) * each + load.rows * rechecks
 
 
+def remedy_seconds(width: int) -> float:
+    """What a remedy's NumPy calls add for one row."""
+    return 1.5e-7 + 1.5e-9 * width
+
+
 def tile_packing(for_ranges: ForRanges, width: int) -> Callable[[Any, int], list[Any]]:
     """Shares out the packing of a panel's tiles."""
     return lambda pack, tiles: for_ranges(pack, tiles, TILE * width * PACK_SECONDS)

@@ -1,0 +1,146 @@
+"""Ways round the inputs that defeat every screen. They are tried only once rechecks prove dear."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ...metrics import Metric
+from ...protocol import NEIGHBOURS, Array, Query, Results
+from ...results import write_results
+
+Find = Callable[[Array, Query, Results], int]
+MakeFind = Callable[[Metric], Find]
+
+MOST_REMEMBERED_VALUES = 2**21
+GAP = 3  # times a row's usual distance from its neighbours, that parts two regions
+MOST_REGIONS, MOST_SHARE = 64, 0.75  # the latter of the centres, in one region
+
+
+def _neighbours(find: Find, rows: Array, k: int) -> tuple[Array, Array]:
+    results = Results(np.empty((len(rows), k), np.int32), np.empty((len(rows), k)))
+    find(rows, Query(NEIGHBOURS, k), results)
+    return results.winners, results.values
+
+
+def _hashes(rows: Array) -> Array:
+    rows = rows + 0  # a product with a mask leaves zeros of both signs
+    words = rows.view(f"u{min(rows.itemsize, 4)}").astype(np.uint32, copy=False)
+    odd = np.arange(1, 2 * words.shape[1], 2, dtype=np.uint32) ** 3 * np.uint32(2_654_435_761)
+    return np.asarray(np.einsum("ij,j->i", words ^ (words >> 16), odd))
+
+
+def _first_equal(rows: Array, hashes: Array) -> Array:
+    """For each row, the first that equals it. It may miss one."""
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    firsts, own = firsts[groups], np.arange(len(rows))
+    (later,) = (firsts != own).nonzero()
+    unlike = later[(rows[later] != rows[firsts[later]]).any(axis=1)]
+    firsts[unlike] = unlike
+    return firsts
+
+
+def without_spare_centers(metric: Metric, k: int, make_find: MakeFind) -> Find | None:
+    """Of equal centres, only the first `k` can be among a row's `k` nearest."""
+    centers, indices = metric
+    whole = centers if indices is None else np.hstack([centers, indices])
+    firsts = _first_equal(whole, _hashes(whole))
+    order = firsts.argsort(kind="stable")
+    kept = np.sort(order[np.arange(len(order)) - firsts[order].searchsorted(firsts[order]) < k])
+    if len(kept) == len(whole):
+        return None
+    find = make_find(Metric(centers[kept], None if indices is None else indices[kept]))
+
+    def find_among_kept(block: Array, query: Query, results: Results) -> int:
+        winners, least = _neighbours(find, block, query.k)
+        return write_results(query, results, kept.take(winners, mode="clip"), least)
+
+    return find_among_kept
+
+
+@np.errstate(all="ignore")
+def by_regions(
+    metric: Metric, k: int, make_find: MakeFind, elsewhere: Find, sample: Array
+) -> Find | None:
+    """Where one column parts the centres widely, each region gets a screen of its own scale.
+
+    A squared distance is at least its term for that column, which rules the other regions out.
+    """
+    if metric.tilted:
+        return None
+    centers = metric.centers
+    spreads = centers[:: max(len(centers) // 256, 1)].var(axis=0, dtype=np.float64)
+    values = centers[:, column := int(spreads.argmax())].astype(np.float64)
+    order = values.argsort(kind="stable")
+    steps = np.diff(values := values[order])
+    usual = np.sqrt(np.sort(_neighbours(elsewhere, sample, k)[1][:, -1])[len(sample) // 2])
+    wide = np.flatnonzero(steps > max(GAP * usual, steps.max(initial=0) / 1000))
+    cuts = np.sort(wide[(-steps[wide]).argsort()[: MOST_REGIONS - 1]]) + 1
+    if np.diff([0, *cuts, len(order)]).max() > MOST_SHARE * len(order):
+        return None
+    regions = [np.sort(order[a:b]) for a, b in pairwise([0, *cuts, len(order)])]
+    finds = [make_find(Metric(centers[own])) if len(own) >= k else None for own in regions]
+    below, above = np.append(-np.inf, values[cuts - 1]), np.append(values[cuts], np.inf)
+    borders = values[cuts - 1] / 2 + values[cuts] / 2
+
+    @np.errstate(all="ignore")
+    def find_in_regions(block: Array, query: Query, results: Results) -> int:
+        x, shape = block[:, column].astype(np.float64), (len(block), query.k)
+        homes, winners, least = (
+            borders.searchsorted(x),
+            np.empty(shape, int),
+            np.full(shape, np.nan),
+        )
+        for home in np.unique(homes):
+            if find := finds[home]:
+                (own,) = (homes == home).nonzero()
+                found, least[own] = _neighbours(find, block.take(own, axis=0), query.k)
+                winners[own] = regions[home].take(found, mode="clip")
+        others = np.square(np.minimum(x - below[homes], above[homes] - x))
+        if len(unsure := np.flatnonzero(~(least[:, -1] < others))):
+            winners[unsure], least[unsure] = _neighbours(elsewhere, block[unsure], query.k)
+        return write_results(query, results, winners, least)
+
+    return find_in_regions
+
+
+class _Answers(NamedTuple):
+    hashes: Array  # sorted
+    rows: Array
+    winners: Array
+    least: Array
+
+
+class RepeatedRows:
+    """Searches once for equal rows, such as padding, which may tie with every centre."""
+
+    def __init__(self, find: Find, k: int) -> None:
+        self._find, self._k = find, k
+        self._known: _Answers | None = None  # threads may lose each other's additions
+        self.idle_blocks = 0  # in a row, in which no row was spared
+
+    def __call__(self, block: Array, query: Query, results: Results) -> int:
+        hashes, known, shape = _hashes(block), self._known, (len(block), self._k)
+        winners, least = np.empty(shape, np.int32), np.empty(shape)
+        firsts = _first_equal(block, hashes)
+        new = np.flatnonzero(firsts == np.arange(len(block)))
+        if known:
+            places = known.hashes.searchsorted(hashes[new]).clip(max=len(known.hashes) - 1)
+            (seen,) = (known.hashes[places] == hashes[new]).nonzero()
+            seen = seen[(known.rows[places[seen]] == block[new[seen]]).all(axis=1)]
+            winners[new[seen]] = known.winners[places[seen]]
+            least[new[seen]] = known.least[places[seen]]
+            new = np.delete(new, seen)
+        self.idle_blocks = self.idle_blocks + 1 if len(new) == len(block) else 0
+        winners[new], least[new] = _neighbours(self._find, block.take(new, axis=0), self._k)
+        # Rows that repeat within the block are the likeliest to come again.
+        new = new[(-np.bincount(firsts, minlength=len(block))[new]).argsort(kind="stable")]
+        room = MOST_REMEMBERED_VALUES // (block.shape[1] + 2 * self._k)
+        if len(new := new[: max(room - (len(known.hashes) if known else 0), 0)]):
+            added = [values[new] for values in (hashes, block, winners, least)]
+            if known:
+                added = [np.concatenate(pair) for pair in zip(known, added, strict=True)]
+            order = added[0].argsort()
+            self._known = _Answers(*(values[order] for values in added))
+        return write_results(query, results, winners[firsts, : query.k], least[firsts, : query.k])
