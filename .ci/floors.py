@@ -6,7 +6,8 @@ from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text("utf-8"))["project"]
 extras = project["optional-dependencies"]
-for group in (project["dependencies"], *(extras[n] for n in ("files", "plot", "sklearn", "dask"))):
+names = ("files", "netcdf", "plot", "sklearn", "dask")
+for group in (project["dependencies"], *(extras[name] for name in names)):
     for requirement in group:
         name, floor = re.match(r"([\w-]+).*?>=([\d.]+)", requirement).groups()
         print(f"{name}=={floor}")

@@ -1,6 +1,7 @@
 """The asv suite: `asv run --python=same`."""
 
 import contextlib
+import os
 
 import numpy as np
 
@@ -15,6 +16,7 @@ class Grid:
 
     def setup(self, case, dtype):
         self.rows, self.centers = case.arrays(dtype)
+        os.environ["CENTROIDAL_BACKEND"] = "numba"
         self.lambda_open = threshold(self.rows, self.centers)
         self.time_labels(case, dtype)
 

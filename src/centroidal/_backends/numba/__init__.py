@@ -8,7 +8,7 @@ from .planning.cost_model import search_seconds
 from .search import Search, can_find, compile_searches
 
 NAME = "numba"
-INSTRUCTIONS = cpu.CPU.name + " VNNI" * cpu.VNNI
+INSTRUCTIONS = cpu.CPU.name + " VNNI" * cpu.VNNI + " SDOT" * cpu.SDOT
 USES_BLAS = False
 
 __all__ = [

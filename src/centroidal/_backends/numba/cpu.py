@@ -32,4 +32,6 @@ CPUS = (
 )
 CPU = next(cpu for cpu in CPUS if cpu.present)
 LANES, TILE, STEP, VNNI = CPU.lanes, CPU.tile, CPU.step, CPU.vnni
+# Arm's dot product of bytes. LLVM may list no features for Apple's CPUs, which all have it.
+SDOT = ARM and ("dotprod" in FEATURES or IDENTITY[1].startswith("apple-m"))
 CONVERTS_HALVES = ARM or "f16c" in FEATURES

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .cpu import VNNI, X86
+from .cpu import SDOT, VNNI, X86
 
 
 class Screen(NamedTuple):
@@ -23,7 +23,9 @@ class Screen(NamedTuple):
 SCREENS = {
     32: Screen(np.float32, True, 1, 8, 2, 0.0),
     16: Screen(np.int16, X86, 16, 14, 5, 0.05, levels=32_000),
-    8: Screen(np.int8, VNNI, 48, 14, 7, 1.1, levels=127, unsigned_rows=True, coarse=True),
+    8: Screen(
+        np.int8, VNNI or SDOT, 48, 14, 7, 1.1, levels=127, unsigned_rows=not SDOT, coarse=True
+    ),
 }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from ..cpu import LANES, VNNI, X86
+from ..cpu import LANES, SDOT, VNNI, X86
 from ..screens import SCREENS
 from .emitter import I32, I64, Emitter, Value, lanewise, lowering, primitive
 
@@ -34,7 +34,7 @@ def as_sums(_: Any, vector: Any, words: Any) -> Any:
 def dot_words(_: Any, sums: Any, row_words: Any, words: Any, index: Any) -> Any:
     """Add to line `i` of `sums` each lane's word times the `i`-th word at `index`.
 
-    The dtype of `words` says how to read a word. With int8, the lanes' bytes are unsigned.
+    The dtype of `words` says how to read a word. With int8, see `Screen.unsigned_rows`.
     """
     per_word = 32 // words.dtype.bitwidth
 
@@ -76,6 +76,8 @@ def _integer_dot(e: Emitter, per_word: int, total: Any, left: Any, right: Any) -
         return e.call(f"llvm.x86.avx512.{name}.{32 * LANES}", total.type, total, left, right)
     narrow = ir.VectorType(ir.IntType(32 // per_word), per_word * LANES)
     left, right = e.ir.bitcast(left, narrow), e.ir.bitcast(right, narrow)
+    if SDOT and per_word == 4:
+        return e.call("llvm.aarch64.neon.sdot.v4i32.v16i8", total.type, total, left, right)
     if X86 and per_word == 2:
         name = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd", 4: "sse2.pmadd.wd"}[LANES]
         return e.ir.add(total, e.call(f"llvm.x86.{name}", total.type, left, right))
