@@ -22,15 +22,17 @@ if [ ! -e "$root/ready" ]; then
     unpack "$host" qemu-user-static
     unpack arm64 python3-minimal libpython3-stdlib libstdc++6
     version=$(readlink "$root/arm64/usr/bin/python3")
-    python3 -m pip install -q --target "$root/packages" --only-binary :all: \
+    python3 -m pip install -q --no-compile --target "$root/packages" --only-binary :all: \
         --platform manylinux_2_28_aarch64 --python-version "${version#python}" \
         numba numpy joblib threadpoolctl tqdm hypothesis pytest
     touch "$root/ready"
 fi
-python3 -m pip install -q --target "$root/project" --no-deps --upgrade "$project"
+# The package is used where it lies, and needs only a record of its version.
+mkdir -p "$root/packages/centroidal.dist-info"
+printf 'Name: centroidal\nVersion: 0\n' >"$root/packages/centroidal.dist-info/METADATA"
 
 # LLVM would read the host's /proc/cpuinfo, so it is told the CPU.
 export NUMBA_CPU_NAME=neoverse-n1 NUMBA_CPU_FEATURES=+neon,+dotprod NUMBA_CACHE_DIR=$root/kernels
-export PYTHONPATH=$root/project:$root/packages:$project/tests PYTHONHOME=$root/arm64/usr
+export PYTHONPATH=$project/src:$root/packages:$project/tests PYTHONHOME=$root/arm64/usr
 exec "$root/$host/usr/bin/qemu-aarch64-static" -cpu neoverse-n1 -L "$root/arm64" \
     "$root/arm64/usr/bin/python3" "$@"
