@@ -61,6 +61,12 @@ def test_nothing_that_might_be_rows_is_replaced(run, fails):
     parquet.write_table(joined, "joined.parquet")
     for name in ("int16.npy", "objects.npy", "headless.npy", "gap.npz", "joined.parquet"):
         assert f"{name} holds data" in fails(f"label model.npz -o {name} rows.npy")
+    Path("names.csv").write_text("name,city\nAda,London\n")
+    assert "holds data" in fails("label model.npz rows.npy -o names.csv")
+    Path("paper.pdf").write_text("%PDF-1.5")
+    assert "holds data" in fails("report model.npz rows.npy -o paper.pdf")
+    for output in ("own.png", "own.pdf") * 2:
+        run(f"report model.npz rows.npy -o {output}")
     np.savetxt("rows.csv", ROWS[:2])
     assert "rows.csv holds data" in fails("fit -o rows.csv rows.npy --clusters 2")
 
@@ -96,7 +102,7 @@ def test_an_input_that_changes(capsys, monkeypatch, suffix, replacement, line):
         return real(rows, *span)
 
     monkeypatch.setattr(Rows, "block", rewritten_on_the_second_read)
-    monkeypatch.setattr("centroidal._files.file_rows.SMALL_BYTES", 0)
+    monkeypatch.setattr("centroidal._files.shards.SMALL_BYTES", 0)
     before = set(os.listdir())
     assert main(line.format(name).split()) == 1
     assert capsys.readouterr().err == f"centroidal: error: {name} changed while it was being read\n"

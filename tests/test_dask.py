@@ -205,7 +205,7 @@ def test_threads_that_take_over_a_chunk_change_no_bit():
 
 
 def test_models_with_every_addition(client):
-    options = {"pca": 4, "index_radius": 0.5, "random_state": 0, "max_iter": 3}
+    options = {"pca": 4, "index_radius": 0.5, "random_state": 0, "max_iter": 3, "effort": "quick"}
     found, expected = (Labeller.fit(X, 3, **options) for X in (UNEVEN, ROWS))
     assert found.lambda_open == pytest.approx(expected.lambda_open)
     for call in (lambda X: found.label(X, diagnostics=True), lambda X: found.nearest(X, 2)):

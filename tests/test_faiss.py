@@ -86,6 +86,18 @@ def test_options():
         trained(min_points_per_centroid=1000)
 
 
+def test_awkward_fits():
+    fit = Kmeans(12, 4, spherical=True, frozen_centroids=True)
+    fit.train(ROWS, None, ROWS[:4] * [[1], [2], [3], [4]])
+    assert_same([fit.assign(ROWS)[1]], [(ROWS @ fit.centroids.T).argmax(axis=1)])
+    assert fit.index.search(ROWS[:0], 2)[0].shape == (0, 2)
+    near, far = (ROWS + np.float64(offset) for offset in (0, 1e8))
+    errors = [Kmeans(12, 30).train(rows, None, rows[:30]) for rows in (near, far)]
+    assert errors[1] == pytest.approx(errors[0], rel=1e-4)
+    (fit := Kmeans(12, 2)).train(ROWS, np.arange(len(ROWS)) < 2)
+    assert_same([np.sort(fit.centroids, axis=0)], [np.sort(ROWS[:2], axis=0)])
+
+
 def test_refusals():
     for name, value in {"gpu": True, "progressive_dim_steps": 5, "init_method": 2}.items():
         with pytest.raises(ValueError, match=name):

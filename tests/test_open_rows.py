@@ -94,6 +94,11 @@ def test_a_list_of_arrays():
     fits = (centroidal.kmeans(rows, 4, random_state=0) for rows in (parts, ROWS))
     assert_same(*(fit.centers for fit in fits))
     assert centroidal.report(MODEL, parts).ood_share_per_frame[-1] == (LABELS[500:] < 0).mean()
+    frame = pytest.importorskip("pandas").DataFrame(ROWS, columns=list("abcdef"))
+    with pytest.raises(ValueError, match="frame 1 of the list"):
+        MODEL.label([frame, frame[list("bacdef")]])
+    with pytest.raises(ValueError, match="looks like an id"):
+        Labeller.fit([frame.assign(id=range(900))] * 2, 3)
     with pytest.raises(ValueError, match=r"rows\[1\] has shape \(900, 5\)"):
         MODEL.label([ROWS, ROWS[:, 1:]])
 
@@ -126,7 +131,7 @@ def test_anndata(layout):
     data = anndata.AnnData(getattr(sparse, layout, np.array)(ROWS), obsm={"X_pca": ROWS[:, :2]})
     data.var_names = list("abcdef")
     data.write_h5ad("a.h5ad")
-    for rows in (data, anndata.read_h5ad("a.h5ad", backed="r"), open_rows("a.h5ad", "X")):
+    for rows in (data, anndata.read_h5ad("a.h5ad", backed="r"), open_rows("a.h5ad")):
         assert_same([MODEL.label(rows)], [LABELS])
     assert_same([MODEL.label(data[100:200])], [LABELS[100:200]])
     assert_same([open_rows("a.h5ad", "X_pca")[:]], [ROWS[:, :2]])
@@ -159,10 +164,19 @@ def test_files_of_bytes():
             open_rows(path)[:]
 
 
-def test_netcdf_rows_that_were_never_written():
+def test_ids_as_polars_writes_them():
+    polars, _ = map(pytest.importorskip, ["polars", "pyarrow"])
+    ids = polars.Series([f"doc{i}" for i in range(900)])
+    polars.DataFrame({"v": ROWS, "a": ids, "b": ids.cast(polars.Categorical)}).write_ipc("a.arrow")
+    (place,) = open_rows("a.arrow", id_columns=["a", "b"]).locate([700])
+    assert place["a"] == place["b"] == "doc700"
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i2"])
+def test_netcdf_rows_that_were_never_written(dtype):
     with pytest.importorskip("netCDF4").Dataset("a.nc", "w") as file:
         file.createDimension("n", 900), file.createDimension("d", 6)
-        file.createVariable("rows", "f4", ("n", "d"))[:500] = ROWS[:500]
+        file.createVariable("rows", dtype, ("n", "d"))[:500] = ROWS[:500]
     with pytest.raises(ValueError, match="row 500 holds NaN"):
         MODEL.label(open_rows("a.nc"))
 
@@ -189,6 +203,10 @@ def read_csv(text, **options):
         "\ufeff" + BODY,
         "\ufeff" + (HEADER + BODY).replace("\n", "\r\n"),
         (HEADER + BODY).replace("\n", "\r"),
+        (HEADER + BODY).replace("\n", "\r\r\n"),
+        HEADER + BODY.replace("\n", ",\n"),
+        (HEADER + BODY).replace("\n", ",,\n"),
+        "# " + (HEADER + BODY).replace(",", " "),
         "0,1,2,3,4,5\n" + BODY,
         ",0,1,2,3,4,5\n" + INDEXED,
         "Unnamed: 0," + HEADER + INDEXED,
@@ -216,6 +234,13 @@ def test_csv_as_people_save_it(text):
     ("text", "cause"),
     [
         (INDEXED, "may be ids"),
+        ("label," + HEADER + "".join(f"0,{line}\n" for line in LINES), "may be ids"),
+        ("flag," + HEADER + "".join(f"True,{line}\n" for line in LINES), "may be ids"),
+        ("g," + HEADER + "".join(f"?,{line}\n" for line in LINES), "invalid value '\\?'"),
+        ("g," + HEADER + "".join(f"1.5%,{line}\n" for line in LINES), "invalid value '1.5%'"),
+        ("3,1,7,5,9,2\n" + BODY, "may be a header or a row"),
+        ("400.5,410.2,455.1,500.9,501.1,530.7\n" + BODY, "may be a header or a row"),
+        ("Title\n0.5,1.5\n2.5,0.5\n", "header has 1 names"),
         ("400,410,420,430,440,450\n" + BODY, "may be a header or a row"),
         ("0.5,oops,1.5,2.5,0.5,1.5\n" + BODY, "may be a header or a row"),
         (HEADER + "0.5,oops,1.5,2.5,0.5,1.5\n" + BODY, "oops"),
@@ -237,6 +262,7 @@ def test_csv_drops_no_row():
     assert [len(read_csv(axis + BODY, header=header)) for header in (True, False)] == [100, 101]
     for text in (",,,,,\n" + BODY, HEADER + ",,,,,\n" + BODY, "NA,NA,NA,NA,NA,NA\n" + BODY):
         assert_same([read_csv(text)], [np.vstack([[np.nan] * 6, TABLE])])
+    assert len(read_csv("0,1,2,3,4,5\n")) == 0
     read_csv("id," + HEADER + INDEXED.replace("\n7,", "\n007,"), id_columns="id")
     assert open_rows("a.csv", id_columns="id").locate([7])[0]["id"] == "007"
 

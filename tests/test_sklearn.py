@@ -94,6 +94,9 @@ def test_callable_init_float32_and_sparse():
     sparse = pytest.importorskip("scipy.sparse").csr_array(ROWS)
     found, expected = (cls(4, random_state=0).fit(sparse) for cls in (ours.KMeans, cluster.KMeans))
     assert_same([found.labels_, found.predict(ROWS)], [expected.labels_] * 2)
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame(ROWS).astype(pandas.SparseDtype(float, 0))
+    assert_same([ours.KMeans(4, random_state=0).fit_predict(frame)], [expected.labels_])
 
 
 @pytest.mark.parametrize("name", ["KMeans", "MiniBatchKMeans"])
@@ -135,6 +138,8 @@ def test_mini_batches_move_a_starved_centre_and_refuse_negative_weights():
     start = np.vstack([CENTERS[:3], [99] * 6])
     model = ours.MiniBatchKMeans(4, init=start, batch_size=100, random_state=0).fit(ROWS)
     assert set(model.labels_) == {0, 1, 2, 3}
+    rows, weights = np.vstack([ROWS, ROWS[:20] - 99]), np.arange(1020) < 1000
+    assert clone(model).partial_fit(rows, sample_weight=weights).cluster_centers_.min() > -9
     with pytest.raises(ValueError, match=r"(?i)negative"):
         model.fit(ROWS, sample_weight=np.r_[-1, np.ones(999)])
 

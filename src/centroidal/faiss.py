@@ -81,7 +81,7 @@ class FlatIndex:
         if self._spherical:
             rows, centroids = Rows(x), self._model.centers
             step = max(2**18 // (rows.width * ids.shape[-1]), 1)
-            own, products = ids.reshape(rows.count, -1), scores.reshape(rows.count, -1)
+            own, products = ids.reshape(-1, k - missing), scores.reshape(-1, k - missing)
             for at in range(0, rows.count, step):
                 block = rows.block(at, min(at + step, rows.count))
                 found = centroids.take(own[at : at + step], axis=0)
@@ -109,9 +109,10 @@ class _FaissLloyd(Lloyd):
     ) -> None:
         coordinates = Coordinates(spherical=bool(cp.spherical))
         super().__init__(partitions, coordinates, Clusters(start, np.zeros_like(start)))
-        self._cp, self._frozen, self.lasting = cp, start[:frozen], frozen
+        self._cp, self._frozen, self.lasting = cp, coordinates.centers_at(start)[:frozen], frozen
         self.log: list[dict[str, float]] = []
         self.error, self._squares, self._began = np.inf, 0.0, time.perf_counter()
+        self._origin = start.mean(axis=0)  # about which sums of squares do not cancel
         self.place(start)
 
     def place(self, euclidean: Array) -> None:
@@ -123,7 +124,8 @@ class _FaissLloyd(Lloyd):
         tallies, centers = self.assigner.tallies, self.clusters.centers
         sizes, products = tallies.scalars[ROWS], (tallies.vector * centers).sum()
         # The rows' own squares never change, so one pass gives them for all iterations.
-        rest = (tallies.scalars[WEIGHT] * np.square(centers).sum(axis=1)).sum() - 2 * products
+        weights, moved = tallies.scalars[WEIGHT, :, None], centers - self._origin
+        rest = (moved * (weights * moved - 2 * (tallies.vector - weights * self._origin))).sum()
         if not self.log:
             self._squares = self.objective() - rest
         self.error = max(float(self._squares + rest), 0.0)
@@ -268,13 +270,15 @@ class Kmeans:
         masses = None if weights is None else real_array(weights, "weights")
         if masses is not None and (masses.shape != (rows.count,) or (masses < 0).any()):
             raise ValueError(f"weights must be {rows.count} numbers, none of them negative")
+        if masses is not None and not masses.any():
+            raise ValueError("weights are zero for every row")
         positions = np.arange(min(rows.count, self.k * cp.max_points_per_centroid))
         if len(positions) < rows.count:
             if cp.check_input_data_for_NaNs:
                 check_finite(rows)
-            positions = np.sort(
-                rng.choice(rows.count, len(positions), replace=False, shuffle=False)
-            )
+            among: Any = rows.count if masses is None else np.flatnonzero(masses)
+            size = len(positions) if masses is None else min(len(positions), len(among))
+            positions = np.sort(rng.choice(among, size, replace=False, shuffle=False))
             block, masses = rows.take(positions), None if masses is None else masses[positions]
         else:
             block = rows.block(0, rows.count)

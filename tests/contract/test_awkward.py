@@ -43,3 +43,10 @@ def test_remedies(backend, name, monkeypatch):
     with pytest.raises(ValueError, match="row 1234 holds NaN"):
         model.label(rows)
     assert backend == "numpy" or name == "one-hot" or name in repr(used)
+
+
+@pytest.mark.parametrize("far", [1e4, 1e200])
+def test_all_neighbours_with_one_far_centre(backend, far):
+    rows, centers = np.split(np.random.default_rng(0).standard_normal((3020, 4)).round(1), [20])
+    centers[7] = far
+    assert_same(centroidal.nearest(rows, centers, 3000), oracle.nearest(rows, centers, 3000))

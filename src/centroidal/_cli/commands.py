@@ -10,8 +10,8 @@ import numpy as np
 
 from .._backends.protocol import Array
 from .._clustering.options import SEEDINGS
-from .._files.file_rows import FileRows
 from .._files.ownership import refuse_overwriting
+from .._files.shards import Shards
 from .._files.writers import TABLE_SUFFIXES, WRITERS, Lines, Outline
 from .._labelling.identities import array_sha256, file_sha256
 from .._labelling.judges import checked_judge
@@ -135,7 +135,7 @@ def label(args: Namespace) -> Facts:
     return _totals(args, inputs, outside)
 
 
-def _about(model: Labeller, rows: FileRows, positions: Array) -> dict[str, Array]:
+def _about(model: Labeller, rows: Shards, positions: Array) -> dict[str, Array]:
     """What is told of a chosen row. Its "cluster" is the nearest, whether it is flagged or not."""
     chosen = rows.take(positions) if len(positions) else np.empty((0, rows.width))
     winners, squares = model.nearest(chosen, min(len(model.centers), 2))
@@ -144,7 +144,7 @@ def _about(model: Labeller, rows: FileRows, positions: Array) -> dict[str, Array
     return {"position": positions, "cluster": clusters, "q_margin": margins, "gap": gaps}
 
 
-def _named(rows: FileRows, about: dict[str, Array]) -> list[Facts]:
+def _named(rows: Shards, about: dict[str, Array]) -> list[Facts]:
     """An id column gives way to a fact of the same name."""
     lines = zip(*(values.tolist() for values in about.values()), strict=True)
     return [

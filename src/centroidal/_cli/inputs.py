@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends.protocol import Array
-from .._files.file_rows import FileRows
 from .._files.folders import find_files
 from .._files.masks import Mask, SomeRows
 from .._files.ownership import Contents, contents, refuse_overwriting
 from .._files.row_file import Batch, Selection
+from .._files.shards import Shards
 from .._labelling.labeller import Labeller
 from .._labelling.rule import LEFT_OUT
 from .._rows.columns import check_columns
@@ -42,7 +42,7 @@ class Labelled(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    rows: FileRows
+    rows: Shards
     mask: Mask | None
 
     @property
@@ -107,7 +107,7 @@ def open_inputs(args: Namespace, writes: Contents, expected: Selection | None = 
         header=args.header,
         from_command=True,
     )
-    rows = FileRows(found, selection)
+    rows = Shards(found, selection)
     for reason, paths in rows.skipped.items():
         note = f"centroidal: skipping {len(paths)} file(s) that {reason}, such as {paths[0]}"
         print(printable(note), file=sys.stderr)

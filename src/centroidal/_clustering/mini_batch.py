@@ -1,6 +1,6 @@
 """Mini-batch k-means: each centre is the running mean of all the rows that it was ever given."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,18 +39,18 @@ def with_batch(means: RunningMeans, lloyd: Lloyd) -> RunningMeans:
 
 
 def with_starved_moved(
-    means: RunningMeans, lloyd: Lloyd, batch: Array, ratio: float, rng: np.random.RandomState
+    means: RunningMeans, lloyd: Lloyd, batch: Array, masses: Array | None, ratio: float, rng: Any
 ) -> RunningMeans:
     """Centres with under this `ratio` of the greatest weight go to rows of the batch.
 
-    Rows are drawn by their squared distance, as in k-means++, and at most half of them.
+    Rows are drawn by their `masses` and squared distance, as in k-means++; at most half are.
     """
     centers, weights = means
     starved = np.flatnonzero(weights < min(ratio, 1) * weights.max())
     if not len(starved):
         return means
     steps = batch - centers[lloyd.partitions.assignments()]
-    costs = np.einsum("ij,ij->i", steps, steps)
+    costs = np.einsum("ij,ij->i", steps, steps) * (1 if masses is None else masses)
     count = min(len(batch) // 2, np.count_nonzero(costs))
     starved = starved[weights[starved].argsort(kind="stable")[:count]]
     with np.errstate(divide="ignore", over="ignore"):

@@ -7,28 +7,28 @@ from typing import Any
 import numpy as np
 
 from .._runtime.extras import require
-from .csv_dialect import MISSING, dialect_of
+from .csv_cells import MISSING
+from .csv_dialect import dialect_of
 from .row_file import Layout, Selection, Table
 
 BLOCK_BYTES = 2**22  # a line may be no longer
 
 
-def _pieces(path: Path, skip: int, size: int) -> Iterator[bytes]:
-    """Whole lines, after the first few."""
+def _pieces(path: Path, offset: int, size: int) -> Iterator[bytes]:
+    """Whole lines."""
     with path.open("rb") as file:
-        for _ in range(skip):
-            file.readline()
+        file.seek(offset)
         while text := file.read(size) + file.readline():
             yield text
 
 
-def _count_lines(path: Path, skip: int) -> int | None:
+def _count_lines(path: Path, offset: int) -> int | None:
     """Those that are not blank. None if a line may not be a row, so that only a parser can tell."""
     with path.open("rb") as file:
-        if any(b"\r" in file.readline(BLOCK_BYTES).rstrip(b"\r\n") for _ in range(skip + 1)):
+        if not file.readline(BLOCK_BYTES).endswith(b"\n"):
             return None
     count = 0
-    for text in _pieces(path, skip, 2**18):
+    for text in _pieces(path, offset, 2**18):
         if b'"' in text:
             return None
         codes = np.frombuffer(text + b"\n", np.uint8)
@@ -46,6 +46,7 @@ def read_csv(path: Path, selection: Selection) -> Layout:
         return Layout((0,), np.uint8)
     # Ids stay as they are spelt. Whole numbers are told apart only to notice ids.
     kinds = {"text": arrow.string(), "whole": arrow.int64(), "fraction": arrow.float64()}
+    kinds["flag"] = arrow.bool_()
     schema = arrow.schema(
         (name, kinds["text" if name in selection.id_columns else kind])
         for name, kind in dialect.columns.items()
@@ -67,16 +68,16 @@ def read_csv(path: Path, selection: Selection) -> Layout:
         if lines:  # the streaming reader parses on only one thread
             tables = (
                 csv.read_csv(arrow.py_buffer(text), reading, parsing, converting)
-                for text in _pieces(path, dialect.skipped, 4 * BLOCK_BYTES)
+                for text in _pieces(path, dialect.offset, 4 * BLOCK_BYTES)
             )
             parts = (batch for table in tables for batch in table.to_batches())
         else:
-            reading.skip_rows = dialect.skipped
-            parts = csv.open_csv(path, reading, parsing, converting)
+            (file := arrow.OSFile(str(path))).seek(dialect.offset)
+            parts = csv.open_csv(file, reading, parsing, converting)
         for part in parts:
             yield from (part.slice(start, size) for start in range(0, len(part), size))
 
-    lines = _count_lines(path, dialect.skipped)
+    lines = _count_lines(path, dialect.offset)
     count = lines or sum(map(len, batches(BLOCK_BYTES, schema.names[:1])))
     table = Table(schema, count, batches, dialect.named, dialect.index_columns)
     return table_layout(path, table, selection)

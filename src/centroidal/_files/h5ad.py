@@ -23,6 +23,8 @@ def read_h5ad(path: Path, selection: Selection) -> Layout:
         short = [name for name in shapes if name.partition("/")[2] == selection.key]
         if selection.key not in shapes and len(short) == 1:  # X_pca for obsm/X_pca
             selection = selection._replace(key=short[0])
+        if selection.key is None and "X" in shapes:
+            selection = selection._replace(key="X")
         key = choose_array(path, selection, shapes)
         columns = () if key.startswith("obsm/") else _genes(file, key)
         if isinstance(file[key], h5py.Dataset):

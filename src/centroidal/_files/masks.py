@@ -7,13 +7,13 @@ import numpy as np
 from .._backends.protocol import Array
 from .._rows.rows import Rows
 from .._rows.sources import OpenedRows, RangeSource
-from .file_rows import FileRows
+from .shards import Shards
 
 
 class Mask:
     """A pattern over the rows, which repeats if it is over one frame's."""
 
-    def __init__(self, path: Path, rows: FileRows) -> None:
+    def __init__(self, path: Path, rows: Shards) -> None:
         try:
             with path.open("rb") as file:
                 flags = np.lib.format.read_array(file)
@@ -49,7 +49,7 @@ class Mask:
 class SomeRows(OpenedRows):
     """Those before `stop` that the mask keeps, if there is one."""
 
-    def __init__(self, rows: FileRows, stop: int, mask: Mask | None) -> None:
+    def __init__(self, rows: Shards, stop: int, mask: Mask | None) -> None:
         self._rows, self._mask, self.columns = rows, mask, ()  # the command checks names itself
         self.shape = (mask.count_before(stop) if mask else stop, rows.width)
 

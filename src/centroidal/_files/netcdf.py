@@ -49,7 +49,7 @@ def read_netcdf(path: Path, selection: Selection) -> Layout:
         variable = variables[key]
         stored, attributes = _Variable(path, key, variable), dict(variable.__dict__)
         costly = any(variable.filters().values())
-    if stored.dtype.kind == "f":  # what was never written holds this
+    if stored.dtype.kind in "iuf" and stored.dtype.itemsize > 1:  # what is masked or unwritten
         attributes.setdefault("_FillValue", netcdf.default_fillvals[stored.dtype.str[1:]])
     source = unpacked(stored, attributes, str(path))
     return Layout(source.shape, source.dtype, open=lambda: source, costly=costly)

@@ -45,11 +45,19 @@ def contents(path: Path) -> Contents:
                 return "labels"
         if CSV_HEADER.match(head):
             return "labels"
-        if head.startswith((b"\x89PNG", b"%PDF")):
+        if head.startswith((b"\x89PNG", b"%PDF")) and _is_from_matplotlib(path):
             return "a figure"
-        if re.fullmatch(rb"[A-Za-z .,\r\n]{0,200}", head):
+        if re.fullmatch(rb"[A-Za-z .]{0,200}\s*", head):
             return "no numbers"
     return "data"
+
+
+def _is_from_matplotlib(path: Path) -> bool:
+    """As a report is. It signs a PNG near its start, and a PDF near its end."""
+    with path.open("rb") as file:
+        head = file.read(4096)
+        file.seek(max(path.stat().st_size - 2**16, 0))
+        return b"Matplotlib" in head + file.read()
 
 
 def _zip_mark(archive: Any) -> bytes:

@@ -30,10 +30,7 @@ def table_layout(path: Path, table: Table, selection: Selection) -> Layout:
         if not width:
             raise ValueError(f"{path} has no vector in its column {names[0]!r}")
     # Each shard has categories of its own, and the first one's types hold for all.
-    own_types = [schema.field(name).type for name in ids]
-    id_types = selection.id_types or tuple(
-        kind.value_type if pa.types.is_dictionary(kind) else kind for kind in own_types
-    )
+    id_types = selection.id_types or tuple(_plain(schema.field(name).type) for name in ids)
 
     def rows_of(batch: Any, start: int) -> Array:
         if listed:
@@ -42,7 +39,9 @@ def table_layout(path: Path, table: Table, selection: Selection) -> Layout:
 
     def ids_of(batch: Any) -> list[Any]:
         try:
-            return [batch.column(name).cast(kind) for name, kind in zip(ids, id_types, strict=True)]
+            return [
+                _cast(batch.column(name), kind) for name, kind in zip(ids, id_types, strict=True)
+            ]
         except pa.ArrowException as error:
             raise ValueError(f"its ids do not fit the type of the first file's: {error}") from None
 
@@ -58,6 +57,18 @@ def table_layout(path: Path, table: Table, selection: Selection) -> Layout:
     columns = tuple(names) if table.named and not listed else ()
     shape = (table.rows, width)
     return Layout(shape, dtype, stream=stream, costly=True, columns=columns, id_types=id_types)
+
+
+def _plain(kind: Any) -> Any:
+    """One that rows can be taken from, as they cannot from the views that Polars writes."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return {"string_view": pa.string(), "binary_view": pa.binary()}.get(str(kind), kind)
+
+
+def _cast(values: Any, kind: Any) -> Any:
+    if pa.types.is_dictionary(values.type):
+        return values.dictionary.cast(kind).take(values.indices)
+    return values.cast(kind)
 
 
 def joined_ids(pieces: Sequence[Sequence[Any]]) -> list[Any]:

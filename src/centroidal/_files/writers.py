@@ -14,8 +14,8 @@ import numpy as np
 from .._backends.protocol import Array
 from .._runtime.atomic import replacing
 from .._runtime.extras import require
-from .file_rows import FileRows
 from .ownership import NPY_HEADER_BYTES, NPY_START, mark_zip, parquet_mark
+from .shards import Shards
 
 FORMULA_START = r"^([=+\-@\t\r])"  # a spreadsheet would run such a cell
 
@@ -23,7 +23,7 @@ FORMULA_START = r"^([=+\-@\t\r])"  # a spreadsheet would run such a cell
 class Outline(NamedTuple):
     """What an output will hold."""
 
-    rows: FileRows
+    rows: Shards
     dtypes: dict[str, Any]  # of each result, by name
     shape: tuple[int, ...]  # of each result, in an array
 
@@ -91,7 +91,7 @@ def _schema(outline: Outline) -> Any:
     return arrow.schema(fields, parquet_mark(list(fields)))
 
 
-def _table(rows: FileRows, lines: Lines, schema: Any) -> Any:
+def _table(rows: Shards, lines: Lines, schema: Any) -> Any:
     arrow = require("pyarrow", "files")
     numbers, *places = rows.places(lines.positions).values()
     first, last = numbers.min(), numbers.max()

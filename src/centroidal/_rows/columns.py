@@ -10,6 +10,7 @@ import numpy as np
 
 from .._backends.protocol import Array
 from .adapters import library_of
+from .adapters.sequence import holds_matrices
 from .sources import OpenedRows
 
 FRAMES = ("pandas", "polars", "pyarrow")
@@ -24,6 +25,8 @@ def column_names(data: Any) -> list[str]:
     """Those of a frame with several columns; otherwise none."""
     if type(data) is np.ndarray:
         return []
+    if isinstance(data, list | tuple) and holds_matrices(data):
+        return _shared_names(data)
     library = library_of(data)
     names: Sequence[Any] = []
     if library in FRAMES or library == "dask" or isinstance(data, OpenedRows):
@@ -32,6 +35,15 @@ def column_names(data: Any) -> list[str]:
     elif library == "anndata" and not _numbered(genes := getattr(data, "var_names", [])):
         names = genes
     return list(map(str, names)) if len(names) > 1 else []
+
+
+def _shared_names(frames: Sequence[Any]) -> list[str]:
+    shared: list[str] = []
+    for number, names in enumerate(map(column_names, frames)):
+        if names and shared and names != shared:
+            raise ValueError(f"frame {number} of the list has other columns, or another order")
+        shared = shared or names
+    return shared
 
 
 def _numbered(names: Sequence[str]) -> bool:
@@ -86,6 +98,8 @@ def refuse_keys(frame: Any, name: str) -> None:
     """A fit on an id would cluster the ids."""
     if not (names := column_names(frame)):
         return
+    if isinstance(frame, list | tuple):
+        frame = next(filter(column_names, frame))
     if library_of(frame) == "dask":
         frame = frame.partitions[0].compute()
     if (library := library_of(frame)) not in FRAMES:  # a file's columns were judged on opening it

@@ -19,6 +19,7 @@ from .._clustering.lloyd import Lloyd
 from .._clustering.mini_batch import RunningMeans
 from .._labelling.calls import nearest, nearest_index
 from .._labelling.distances import all_distances
+from .._rows.adapters import library_of
 from .._rows.errors import InvalidRowError
 from .._rows.rows import Rows, check_finite
 from .._runtime.settings import active_threads
@@ -26,6 +27,13 @@ from ._fitting import best_fit, float_like, total, warn_of_empty_clusters, weigh
 from ._validation import all_or_nothing, validated
 
 SEEDING_ITERATIONS = 2  # on a mini-batch fit's first sample, which they make much more of
+
+
+def _is_sparse(X: Any) -> bool:
+    """Scikit-learn counts a pandas frame whose columns are all sparse."""
+    if type(X) is np.ndarray:
+        return False
+    return bool(issparse(X)) or (library_of(X) == "pandas" and hasattr(X, "sparse"))
 
 
 class _OnOurEngine(TransformerMixin):  # type: ignore[misc]
@@ -79,7 +87,7 @@ class _OnOurEngine(TransformerMixin):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[np.int32]:
         """The cluster of each of the `(n, d)` rows `X`."""
-        if type(X) is not np.ndarray and issparse(X):
+        if _is_sparse(X):
             return np.asarray(super().predict(X))
         rows = validated(self, X)
         labels: Array = self._on_rows(nearest_index, rows, self.cluster_centers_, np.int32)
@@ -87,7 +95,7 @@ class _OnOurEngine(TransformerMixin):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Array:
         """The `(n, n_clusters)` distances from rows `X` to the centres, right to rounding."""
-        if issparse(X):
+        if _is_sparse(X):
             return np.asarray(super().transform(X))
         X, centers = validated(self, X), self.cluster_centers_
         return np.asarray(self._on_rows(all_distances, X, centers, float_like(X, centers)))
@@ -98,7 +106,7 @@ class _OnOurEngine(TransformerMixin):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of rows `X`, by `sample_weight`; `y` is ignored."""
-        if issparse(X):
+        if _is_sparse(X):
             return float(super().score(X, y, sample_weight))
         X = validated(self, X)
         squares = self._on_rows(nearest, X, self.cluster_centers_)[1]
@@ -126,7 +134,7 @@ class KMeans(_OnOurEngine, cluster.KMeans):  # type: ignore[misc]
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit `(n, d)` rows `X` with `(n,)` `sample_weight`; `y` is ignored. Bad input raises."""
-        if issparse(X):
+        if _is_sparse(X):
             super().fit(X, y, sample_weight)
             return self
         self._begin_fit(X := validated(self, X, reset=True))
@@ -166,7 +174,7 @@ class MiniBatchKMeans(_OnOurEngine, cluster.MiniBatchKMeans):  # type: ignore[mi
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit `(n, d)` rows `X` with `(n,)` `sample_weight`; `y` is ignored. Bad input raises."""
-        if issparse(X):
+        if _is_sparse(X):
             super().fit(X, y, sample_weight)
             return self
         self._begin_fit(X := validated(self, X, reset=True))
@@ -176,7 +184,7 @@ class MiniBatchKMeans(_OnOurEngine, cluster.MiniBatchKMeans):  # type: ignore[mi
     @all_or_nothing
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take one step with `(n, d)` rows `X` and their `sample_weight`; `y` is ignored."""
-        if issparse(X):
+        if _is_sparse(X):
             super().partial_fit(X, y, sample_weight)
             return self
         first = not hasattr(self, "cluster_centers_")
@@ -244,7 +252,9 @@ class MiniBatchKMeans(_OnOurEngine, cluster.MiniBatchKMeans):  # type: ignore[mi
         lloyd = mini_batch.assigned(centers, batch, weights)
         means = mini_batch.with_batch(RunningMeans(centers, self._counts), lloyd)
         if moves:
-            means = mini_batch.with_starved_moved(means, lloyd, batch, self.reassignment_ratio, rng)
+            means = mini_batch.with_starved_moved(
+                means, lloyd, batch, weights, self.reassignment_ratio, rng
+            )
         self.cluster_centers_, self._counts = (values.astype(dtype) for values in means)
         return lloyd
 

@@ -22,7 +22,7 @@ def is_number(kind: Any) -> bool:
 
 
 def is_vector(kind: Any) -> bool:
-    return is_list(kind) and is_number(kind.value_type)
+    return is_list(kind) and is_number(getattr(kind, "storage_type", kind).value_type)
 
 
 def _numbers(values: Any) -> Array:

@@ -76,7 +76,7 @@ def _kth_key_or_more(keys: Array, count: int, k: int, lanes: int) -> Any:
 
 @helper
 def _sort(lists: Lists, lane: int, count: int) -> None:
-    """By distance, ties as they came. Buckets leave little for the insertions to do."""
+    """By distance, then index. Buckets leave little for Shell's sort, unless a value is far out."""
     values, ranked, buckets, size = lists.values, lists.ranked, lists.buckets, BUCKETS * count
     least, most = np.inf, 0.0
     for i in range(count):
@@ -87,19 +87,27 @@ def _sort(lists: Lists, lane: int, count: int) -> None:
         buckets[bucket] = 0
     for i in range(count):
         buckets[_bucket(item(values, (0, i)), least, scale, size) + np.uint64(1)] += 1
+    gap = 1
     for bucket in range(size):
+        while 9 * gap < item(buckets, bucket + 1):
+            gap = 3 * gap + 1
         buckets[bucket + 1] += item(buckets, bucket)
     for i in range(count):
         value = item(values, (0, i))
         own = _bucket(value, least, scale, size)
         at, buckets[own] = np.uint64(item(buckets, own)), item(buckets, own) + 1
         values[1, at], ranked[at] = value, item(lists.candidates, (lane, i))
-    for i in range(1, count):
-        value, center, j = item(values, (1, i)), item(ranked, i), i
-        while j and item(values, (1, j - 1)) > value:
-            values[1, j], ranked[j] = item(values, (1, j - 1)), item(ranked, j - 1)
-            j -= 1
-        values[1, j], ranked[j] = value, center
+    while gap:
+        for i in range(gap, count):
+            value, center, j = item(values, (1, i)), item(ranked, i), i
+            while j >= gap:
+                other, rival = item(values, (1, j - gap)), item(ranked, j - gap)
+                if not (other > value or (other == value and rival > center)):
+                    break
+                values[1, j], ranked[j] = other, rival
+                j -= gap
+            values[1, j], ranked[j] = value, center
+        gap //= 3
 
 
 @helper
