@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from .._backends.protocol import Array
-from .._rows.rows import COPY_BYTES
+from .._rows.rows import block_bytes
+from .._runtime.settings import active_threads
 from .row_file import Batch
 
 
@@ -31,7 +32,7 @@ class Cursor:
             try:
                 while not window or window[-1].stop < stop:
                     window.append(next(self._stream))
-                    slack = COPY_BYTES // window[-1].rows[0].nbytes
+                    slack = active_threads() * block_bytes() // window[-1].rows[0].nbytes
                     while len(window) > 1 and window[0].stop < start - slack:
                         window.popleft()
             except BaseException:

@@ -101,7 +101,8 @@ class Shards(OpenedRows):
     def frame_starts(self) -> Array | None:
         if not self.has_frames:
             return None
-        return np.cumsum([0, *np.repeat(self.frame_sizes, [file.shape[0] for file in self.files])])
+        sizes = np.repeat(self.frame_sizes, [file.shape[0] for file in self.files])
+        return np.append(0, sizes).cumsum()
 
     def batches(self) -> Iterator[Batch]:
         """With flat starts. The next is read while the caller works on one."""
@@ -159,7 +160,7 @@ class Shards(OpenedRows):
             lambda start, stop: read_joined(self._starts, read, start, stop),
             lambda positions: np.concatenate([take_from(*own) for own in self._by_file(positions)]),
             costly=small or any(file.layout.costly for file in files),
-            frame_starts=self.frame_starts(),
+            frame_starts=self.frame_starts() if len(self.shape) == 2 else None,
         )
 
 

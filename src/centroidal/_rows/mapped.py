@@ -7,9 +7,9 @@ import numpy as np
 
 from .._backends.protocol import Array, Backend, Projection
 from .._runtime.prepared import PerBackend
-from .._runtime.settings import active_backend, active_threads
+from .._runtime.settings import active_backend
 from .errors import InvalidRowError
-from .rows import COPY_BYTES, Rows
+from .rows import Rows, block_bytes
 
 CACHED_BYTES = 2**21  # of rows that two passes in a row can share
 
@@ -124,7 +124,7 @@ class MappedRows(Rows):
 
     def block_size(self, row_seconds: float, at_least: int = 1) -> int:
         size = self._base.block_size(row_seconds + self._seconds, at_least)
-        most = max(COPY_BYTES // (active_threads() * 16 * self.width), 1)
+        most = max(block_bytes() // (16 * self.width), 1)
         return self.whole_chunks(min(size, most))
 
     def invalid(self, row: int) -> InvalidRowError:

@@ -13,9 +13,15 @@ from .adapters import adapt
 from .errors import InvalidRowError, index_of
 from .sources import RangeSource, block_dtype, checked_piece, read_range, stored_chunks
 
-COPY_BYTES = 2**24  # of converted blocks, over all threads
+COPY_BYTES = 2**24  # of converted blocks, shared among
+SHARING_THREADS = 8  # at most so many threads; with smaller shares, Python's time would show
 COPY_SECONDS = 2e-10  # for each byte read or written
 STORED_CHUNK_BYTES = 2**27  # a larger chunk of a stored array is read in parts
+
+
+def block_bytes() -> int:
+    """The most that one thread converts at a time."""
+    return COPY_BYTES // min(active_threads(), SHARING_THREADS)
 
 
 def to_block(array: Array, name: str) -> Array:
@@ -57,7 +63,7 @@ class Rows:
         if self.in_place:
             return range_size(self.count, row_seconds, at_least, 32)
         row_bytes = self.width * (self.dtype.itemsize + self.source.dtype.itemsize)
-        most = max(COPY_BYTES // (active_threads() * row_bytes), 1)
+        most = max(block_bytes() // row_bytes, 1)
         if not isinstance(self.source, np.ndarray):
             at_least = most  # each read has a price of its own
         size = range_size(self.count, row_seconds + COPY_SECONDS * row_bytes, at_least, 32)
