@@ -91,7 +91,7 @@ def kmeans(
     ValueError
         For a bad argument, a frame with an id column, or an invalid row, which it names.
     TypeError
-        If `X` does not hold dense real numbers.
+        If `X` does not hold real numbers.
     """
     options = Options(effort, init, n_init, max_iter, tol, random_state, progress)
     result = fit(_weighted(X, sample_weight), n_clusters, coordinates_of_metric(metric), options)
@@ -210,7 +210,7 @@ def assign_expectile(
     ValueError
         For shapes that do not match, an index that is too long, or a row with NaN or infinity.
     TypeError
-        If an argument does not hold dense real numbers.
+        If an argument does not hold real numbers.
     """
     matrix = checked_centers(centers).astype(np.float64)
     coordinates = coordinates_of_geometry(geometry, matrix.shape[1])

@@ -111,7 +111,7 @@ def label_rows(
     ValueError
         For a bad shape or value, or a row with NaN or infinity, which it names.
     TypeError
-        If an array does not hold dense real numbers.
+        If an array does not hold real numbers.
     OverflowError
         If the largest label does not fit in int64.
     """
@@ -230,7 +230,7 @@ def nearest(
     ValueError
         For a bad shape or `k`, or an invalid row, which it names.
     TypeError
-        If an array does not hold dense real numbers.
+        If an array does not hold real numbers.
     """
     matrix, maps = checked_centers(centers), coordinates_of_metric(metric).of_rows
     if maps:

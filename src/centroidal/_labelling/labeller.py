@@ -87,7 +87,7 @@ class Labeller:
     ValueError
         For a bad shape or value, such as NaN in a centre or a threshold that is not positive.
     TypeError
-        If an array does not hold dense real numbers.
+        If an array does not hold real numbers.
     OverflowError
         If the largest label does not fit in int64.
     """
@@ -502,7 +502,7 @@ class Labeller:
         ValueError
             For an invalid row, which it names, another width, other column names, or a bad `out`.
         TypeError
-            If the rows are not dense real numbers.
+            If the rows are not real numbers.
         """
         key = (False, diagnostics, on_invalid)
         results = _run_job(self._jobs.get(key) or self._add_job(*key), rows, out, progress)
