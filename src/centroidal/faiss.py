@@ -42,9 +42,9 @@ class ClusteringParameters:
 
     These are `niter`, `nredo`, `verbose`, `spherical`, `int_centroids`, `frozen_centroids`,
     `min_points_per_centroid`, `max_points_per_centroid`, `seed`, `init_method` and
-    `early_stop_threshold`. The rest only tune how faiss computes, and change nothing here:
-    `update_index`, `decode_block_size`, `check_input_data_for_NaNs`, `use_faster_subsampling`
-    and `afkmc2_chain_length`.
+    `early_stop_threshold`. Without `check_input_data_for_NaNs`, only the sampled rows are checked.
+    The rest only tune how faiss computes, and change nothing here: `update_index`,
+    `decode_block_size`, `use_faster_subsampling` and `afkmc2_chain_length`.
     """
 
     niter: int = 25

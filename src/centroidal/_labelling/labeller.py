@@ -15,7 +15,7 @@ from .._clustering.efforts import EffortName
 from .._clustering.geometries import Geometry
 from .._clustering.options import Options
 from .._pca.operator import PCAOperator, PCAPolicy
-from .._rows.columns import check_columns, column_notes, notes_of_centers
+from .._rows.columns import column_notes, notes_of_centers
 from .._rows.dask import computed
 from .._rows.dask_partitions import partitions_of
 from .._rows.driver import RowJob, run_job
@@ -641,9 +641,8 @@ class Labeller:
         return table[self.local_of_old.argsort()]
 
     def _partitions(self, rows: Any) -> Partitions:
-        partitions, job = partitions_of(rows, "rows"), self._neighbours_job(1)
-        job.check_width(partitions.width)
-        check_columns(partitions.columns, job.columns)
+        partitions = partitions_of(rows, "rows")
+        self._neighbours_job(1).check_rows(partitions.width, partitions.columns)
         return partitions
 
     def _neighbours_job(self, k: int) -> RowJob:

@@ -8,7 +8,7 @@ import numpy as np
 from .._backends.protocol import Array
 from .._labelling.labeller import Labeller
 from .._labelling.rule import INVALID_HINT, OnInvalid, allows_invalid, apply_rule
-from .._rows.columns import check_columns, column_names
+from .._rows.columns import column_names
 from .._rows.dask import is_dask, with_known_sizes
 from .._rows.driver import run_job
 from .._rows.errors import InvalidRowError, index_of
@@ -81,8 +81,7 @@ def report(
             summarizer.add(*reporter.judge(nearest[:, None], np.column_stack(least)))
         return reporter.completed(summarizer.finish())
     source = Rows(rows)
-    reporter.job.check_width(source.width)
-    check_columns(column_names(rows), reporter.job.columns)
+    reporter.job.check_rows(source.width, column_names(rows))
     summarizer = Summarizer(source.shape, top, getattr(source.source, "frame_starts", None))
     size = source.whole_chunks(min(max(BATCH_VALUES // source.width, 1), BLOCK // 4))
     for start in range(0, source.count, size):

@@ -46,8 +46,10 @@ class RowJob:
         self.workers, self.query, self.dtypes = workers, query, dtypes
         self.width = width  # of the rows that it takes
 
-    def check_width(self, found: int) -> None:
+    def check_rows(self, found: int, names: Sequence[str]) -> None:
+        """Refuse rows of another width, or with other column names."""
         check_width("rows", found, self.width, self.hint_by_width.get(found, self.width_hint))
+        check_columns(names, self.columns)
 
 
 def run_job(job: RowJob, data: Any, out: Any = None, progress: bool = False) -> list[Any]:
@@ -66,8 +68,7 @@ def run_job(job: RowJob, data: Any, out: Any = None, progress: bool = False) -> 
             "results for a Dask array are lazy; use dask.array.store and Dask's dashboard"
         )
     names, data = column_names(data), whole_rows(data)
-    job.check_width(data.shape[-1])
-    check_columns(names, job.columns)
+    job.check_rows(data.shape[-1], names)
     # The work runs later, so the job must own its arrays.
     return map_chunks(partial(run_job, copy.deepcopy(job)), data, job.dtypes, job.each)
 
@@ -94,8 +95,7 @@ def _at_once(job: RowJob, data: Array) -> list[Array] | None:
 
 def _in_blocks(job: RowJob, data: Any, out: Any, progress: bool) -> list[Any]:
     rows = Rows(data)
-    job.check_width(rows.width)
-    check_columns(column_names(data), job.columns)
+    job.check_rows(rows.width, column_names(data))
     outputs = outputs_for(rows, job.dtypes, job.each, out, job.reads)
     if not rows.count:
         return [output.array for output in outputs]

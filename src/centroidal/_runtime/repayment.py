@@ -1,7 +1,8 @@
 """Decides when work has repaid loading or compiling the kernels. Until then "auto" means NumPy.
 
 The back ends give the same bits, so the switch can come in the middle of a job. It comes once the
-time spent on NumPy reaches the kernels' price, which is never more than twice the better choice.
+time spent on NumPy reaches the kernels' price. Where that price is right, a job then takes at most
+twice as long as with the better choice.
 """
 
 import functools
