@@ -46,11 +46,12 @@ class Query(NamedTuple):
     lambda_open: float = np.inf
     codes: Array = np.empty(0, np.int64)  # (K + 1,): each centre's label, then that of outside
     thresholds: Array = UNUSED  # (K,): each centre's own; `lambda_open` is then the greatest
+    in_order: bool = False  # the centres' codes are consecutive numbers
 
 
 def winners_query(count: int) -> Query:
     """Asks for the nearest centre's own index."""
-    return Query(LABELS, 1, np.inf, np.arange(count + 1, dtype=np.int64))
+    return Query(LABELS, 1, np.inf, np.arange(count + 1, dtype=np.int64), in_order=True)
 
 
 class Results(NamedTuple):

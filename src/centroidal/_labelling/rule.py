@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 import numpy as np
 
 from .._backends.metrics import Metric
-from .._backends.protocol import DIAGNOSTICS, LABELS, Array, Query, Results
+from .._backends.protocol import DIAGNOSTICS, LABELS, UNUSED, Array, Query, Results
 from .._backends.results import write_results
 from .._rows.adapters import in_memory
 from .._rows.checks import real_array
@@ -36,6 +36,7 @@ class Rule(NamedTuple):
     codes: Array  # int64: each centre's label, then that of outside rows
     offset: int
     dtype: np.dtype[Any]  # of labels
+    in_order: bool  # the centres' labels are consecutive
     scales: Array | None = None  # of the threshold, for each centre
 
     def thresholds(self) -> Array:
@@ -47,27 +48,28 @@ class Rule(NamedTuple):
 
     def query(self, kind: int, k: int) -> Query:
         if self.scales is None:
-            return Query(kind, k, self.lambda_open, self.codes)
+            return Query(kind, k, self.lambda_open, self.codes, UNUSED, self.in_order)
         thresholds = self.thresholds()
-        return Query(kind, k, float(thresholds.max()), self.codes, thresholds)
+        return Query(kind, k, float(thresholds.max()), self.codes, thresholds, self.in_order)
 
 
 def checked_rule(count: int, lambda_open: Any, local_of_old: Any, offset: Any) -> Rule:
     offset = whole_number(offset, "offset", 0)
     if (largest := count - 1 + offset) >= 2**63:
         raise OverflowError(f"the largest label, {largest}, does not fit in int64")
-    codes = np.arange(count + 1, dtype=INT64)
+    codes, in_order = np.arange(count + 1, dtype=INT64), True
     if local_of_old is not None:
         order = in_memory(local_of_old, "local_of_old")
         numbers = order.shape == (count,) and order.dtype.kind in "iuf"
         if not (numbers and (np.sort(order) == codes[:-1]).all()):
             raise ValueError(f"local_of_old must be a permutation of range({count})")
+        in_order = bool((order == codes[:-1]).all())
         codes[:-1] = order
     if offset:
         codes[:-1] += offset
     codes[-1] = -1
     dtype = INT16 if largest < 2**15 else INT32 if largest < 2**31 else INT64
-    return Rule(checked_threshold(lambda_open, "lambda_open"), codes, offset, dtype)
+    return Rule(checked_threshold(lambda_open, "lambda_open"), codes, offset, dtype, in_order)
 
 
 def checked_threshold(value: Any, name: str) -> float:

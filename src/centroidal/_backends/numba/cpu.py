@@ -34,4 +34,6 @@ CPU = next(cpu for cpu in CPUS if cpu.present)
 LANES, TILE, STEP, VNNI = CPU.lanes, CPU.tile, CPU.step, CPU.vnni
 # Arm's dot product of bytes. LLVM may list no features for Apple's CPUs, which all have it.
 SDOT = ARM and ("dotprod" in FEATURES or IDENTITY[1].startswith("apple-m"))
+# Without VNNI, AVX2 multiplies bytes only into 16-bit sums.
+SHORT_SUMS = CPU.name == "AVX2" and not VNNI
 CONVERTS_HALVES = ARM or "f16c" in FEATURES

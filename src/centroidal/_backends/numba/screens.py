@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .cpu import SDOT, VNNI, X86
+from .cpu import SDOT, SHORT_SUMS, VNNI, X86
 
 
 class Screen(NamedTuple):
@@ -17,6 +17,7 @@ class Screen(NamedTuple):
     levels: int = 0  # the integer that a vector's largest magnitude becomes
     unsigned_rows: bool = False  # the dot product wants the rows' items offset by 128
     coarse: bool = False  # ordinary rows can defeat it, so it runs only on a budget
+    short_sums: bool = False  # each half of a word is summed in 16 bits, for SPAN words at a time
 
 
 # By the bits of an item, finest first.
@@ -27,6 +28,8 @@ SCREENS = {
         np.int8, VNNI or SDOT, 48, 14, 7, 1.1, levels=127, unsigned_rows=not SDOT, coarse=True
     ),
 }
+if SHORT_SUMS:
+    SCREENS[8] = SCREENS[8]._replace(fast_here=True, usual_rechecks=2.0, short_sums=True)
 
 
 def screens_for(width: int, tilted: bool, *, coarse: bool) -> list[int]:

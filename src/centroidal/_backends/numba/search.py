@@ -96,7 +96,7 @@ class Search(Methods):
 
 
 def can_find(metric: Metric, k: int) -> bool:
-    return k <= MAX_NEIGHBOURS or many.suits(metric, k)
+    return k <= MAX_NEIGHBOURS or many.suits(metric)
 
 
 def compile_searches(block: Array, metric: Metric) -> None:

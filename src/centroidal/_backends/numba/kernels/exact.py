@@ -34,10 +34,16 @@ def from_lane(work: Any, first: int) -> Any:
 
 
 @helper
+def flat_offsets(numbers: Any, width: int) -> Any:
+    """The masks change nothing, but let LLVM multiply in one instruction."""
+    return (convert(numbers, np.int64) & 2**32 - 1) * (width & 2**32 - 1)
+
+
+@helper
 def pair_up(work: Any, width: int, rows: Any, centers: Any) -> None:
     """Name each lane's row and centre, for `residual_products` and `measure`."""
-    store(work.pairs, 0, convert(rows, np.int64) * width)
-    store(work.pairs, 1, convert(centers, np.int64) * width)
+    store(work.pairs, 0, flat_offsets(rows, width))
+    store(work.pairs, 1, flat_offsets(centers, width))
 
 
 @helper

@@ -11,6 +11,7 @@ from ...protocol import Array
 from ..cpu import STEP, TILE
 from ..jit import helper
 from ..simd import (
+    FLIP_BYTES,
     convert,
     fma,
     full,
@@ -35,7 +36,7 @@ from .workspace import BIAS, ERROR, LENGTH, NORM, UNIT, Scratch
 NEVER = 2.0**127  # the bound of padding
 
 ROUNDER = 1.5 * 2.0**23  # adding it leaves the nearest integer in the low bits
-FLIP_BYTES = -0x7F7F7F80  # xor with it adds 128 to each byte of a word, or takes it away
+SPAN = 16  # words over which short sums run
 SEED = NORM  # a panel keeps its accumulators' starting bits where a tile keeps its norms
 
 
@@ -51,7 +52,7 @@ class Panel(NamedTuple):
     """Centres ready for the screen, in steps of STEP."""
 
     words: Array  # float32, int16 or int8, (steps, words * STEP * items per word)
-    terms: Array  # float32, (steps, 5 * STEP)
+    terms: Array  # float32, (steps, 5 * STEP); short sums have a SEED for each span
     largest: float  # squared length of any centre
     coarsest: float  # ratio of quantisation error to length of any centre
     scaling: Scaling
@@ -66,6 +67,12 @@ def step_items(words: Array) -> Any:
 @helper
 def word_count(words: Array) -> Any:
     return words.shape[1] // step_items(words)
+
+
+@helper
+def span_of(words: Array) -> Any:
+    """The words that a screen takes in one go, between two turns of prefetching."""
+    return SPAN if of_screen(words, "short_sums") else 2 * SPAN
 
 
 _float32_slack = helper(error_bounds.rounding_slack)
@@ -92,6 +99,22 @@ def _shifted(columns: Any, in_float64: bool, scaling: Scaling, column: int) -> A
     scale = scaling.scale if 2.0**-120 < scaling.scale < 2.0**120 else np.nan
     moved = convert(columns, np.float32) - spread(scaling.split, (0, column), columns)
     return fma(moved, scale, spread(scaling.split, (1, column), columns))
+
+
+@helper
+def _unit_for_short_sums(lines: Array, at: int, words: int, are_centers: bool) -> Any:
+    """The least unit at which 16 bits hold a pair's products, and the sum over half a span."""
+    zero = full(np.float32(0), TILE, 1)
+    squares = pairs = zero
+    for first in range(0, words, SPAN):
+        for half in range(2):
+            own = zero
+            for word in range(first, min(first + SPAN, words)):
+                a = load(lines, (at + 4 * word + 2 * half) * TILE, TILE)
+                b = load(lines, (at + 4 * word + 2 * half + 1) * TILE, TILE)
+                own, pairs = own + fma(a, a, b * b), maximum(pairs, magnitude(a) + magnitude(b))
+            squares = maximum(squares, own)
+    return maximum((sqrt(squares) + 2.0**-50) / 178, pairs / 127 if are_centers else zero)
 
 
 @helper
@@ -133,8 +156,10 @@ def pack_tile(
     unit = (peak + 2.0**-50) / of_screen(words, "levels")
     if bits == 16:  # keeps any dot product inside int32
         unit = maximum(unit, length / 45_000)
-    per_unit, errors = 1 / unit, full(np.float32(0), TILE, 1)
     store(lines, (at + width) * TILE, full(np.float32(0), TILE, 3))
+    if of_screen(words, "short_sums"):
+        unit = maximum(unit, _unit_for_short_sums(lines, at, word_count(words), are_centers))
+    per_unit, errors = 1 / unit, full(np.float32(0), TILE, 1)
     for word in range(word_count(words)):
         packed = full(np.int32(0), TILE, 1)
         for part in range(32 // bits):

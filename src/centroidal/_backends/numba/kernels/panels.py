@@ -10,10 +10,11 @@ import numpy as np
 from ...error_bounds import FAR, MAX_SCALE_EXPONENT, TAME_CENTER
 from ...protocol import Array
 from ..cpu import STEP, TILE
-from ..jit import Kernel
+from ..jit import Kernel, helper
 from ..screens import SCREENS
 from ..simd import (
-    add_bytes,
+    FLIP_BYTES,
+    cancel_offsets,
     full,
     item,
     item_bytes,
@@ -23,7 +24,7 @@ from ..simd import (
     store,
     where,
 )
-from .pack import FLIP_BYTES, NEVER, SEED, Panel, Scaling, pack_tile, step_items, word_count
+from .pack import NEVER, SEED, SPAN, Panel, Scaling, pack_tile, step_items, word_count
 from .workspace import BIAS, ERROR, LENGTH, NORM, UNIT, WORKSPACE, Scratch
 
 ALL: Array = np.empty(0, np.int32)  # as a list of rows or centres: every one, in order
@@ -59,6 +60,14 @@ def scaling_of(centers: Array) -> Scaling:
     return Scaling(origin, split, choose_scaling[centers.dtype](centers, origin, split))
 
 
+@helper
+def _store_term(terms: Array, base: int, count: int, term: int, line: Any, work: Any) -> None:
+    """Deal a tile's line out to its steps, from the panel's place `base`."""
+    store(work.queue, 0, line)
+    for lane in range(0, count, STEP):
+        store(terms, ((base + lane) // STEP, term * STEP), load(work.queue, (0, lane), STEP))
+
+
 @Kernel
 def pack_centers(
     centers: Array, chosen: Array, start: int, stop: int, panel: Panel, scratch: Scratch
@@ -80,18 +89,21 @@ def pack_centers(
         fetch = 0 if len(chosen) else TILE * centers.shape[1]
         pack_tile(centers, panel, lines, work, 0, fetch, True)
         tame = real & (load(work.terms, (0, NORM), TILE) < TAME_CENTER)
-        byte_sums = full(np.int32(0), TILE, 1)
+        seed = full(np.int32(0), TILE, 1)
         for word in range(word_count(words)):
             packed = reinterpret(load(lines, word * TILE, TILE) * -2, np.int32)
             if size < 4:
                 packed = reinterpret(load(lines, word * TILE, TILE), np.int32)
             if of_screen(words, "unsigned_rows"):
                 packed = packed ^ FLIP_BYTES
-                byte_sums = add_bytes(byte_sums, packed)
+                seed = cancel_offsets(seed, where(tame, packed, 0))
             store(lines, word * TILE, where(tame, packed, 0))
             for lane in range(0, count, STEP):
                 at = ((base + lane) // STEP, word * step_items(words))
                 store(words, at, load(lines, word * TILE + lane, STEP))
+            if of_screen(words, "short_sums") and (word + 1) % SPAN == 0:
+                _store_term(terms, base, count, SEED + word // SPAN, seed, work)
+                seed = full(np.int32(0), TILE, 1)
         for lane in range(count):
             if tame >> lane & 1:
                 largest = max(largest, work.terms[0, NORM, lane])
@@ -102,15 +114,14 @@ def pack_centers(
                 largest = np.inf
         absent = where(real, full(np.float32(FAR), TILE, 1), NEVER)
         bias = where(tame, load(work.terms, (0, BIAS), TILE), absent)
-        store(work.terms, (0, BIAS), bias)
+        _store_term(terms, base, count, BIAS, bias, work)
         for term in (UNIT, ERROR, LENGTH):
-            store(work.terms, (0, term), where(tame, load(work.terms, (0, term), TILE) * -2, 0))
-        seed = reinterpret(bias, np.int32) if size == 4 else where(tame, byte_sums * -128, 0)
-        store(work.terms, (0, SEED), seed)
-        for lane in range(0, count, STEP):
-            for term in range(5):
-                at = ((base + lane) // STEP, term * STEP)
-                store(terms, at, load(work.terms, (0, term, lane), STEP))
+            doubled = where(tame, load(work.terms, (0, term), TILE) * -2, 0)
+            _store_term(terms, base, count, term, doubled, work)
+        last = terms.shape[1] // STEP - 1
+        _store_term(
+            terms, base, count, last, reinterpret(bias, np.int32) if size == 4 else seed, work
+        )
     return largest, coarsest
 
 
@@ -125,7 +136,8 @@ def panel_of(
     count, width, per_word = len(chosen) or len(centers), centers.shape[1], 32 // bits
     steps, tiles = -(-count // STEP), -(-count // TILE)
     words = np.empty((steps, -(-width // per_word) * per_word * STEP), SCREENS[bits].dtype)
-    panel = Panel(words, np.empty((steps, 5 * STEP), np.float32), 0.0, 0.0, scaling)
+    seeds = 1 + SCREENS[bits].short_sums * (-(-width // per_word) // SPAN)
+    panel = Panel(words, np.empty((steps, (SEED + seeds) * STEP), np.float32), 0.0, 0.0, scaling)
 
     pack = partial(_pack_tiles, centers, chosen, panel)
     largest, coarsest = np.max(over_tiles(pack, tiles), axis=0) if over_tiles else pack(0, tiles)

@@ -19,9 +19,12 @@ from ..simd import (
     fma,
     full,
     item_bytes,
+    join_halves,
     load,
+    load_block,
     maximum,
     minimum,
+    of_screen,
     prefetch,
     reinterpret,
     sift,
@@ -29,7 +32,7 @@ from ..simd import (
     store,
     where,
 )
-from .pack import SEED, Panel, rounding_slack, step_items, usual_error, word_count
+from .pack import SEED, Panel, rounding_slack, span_of, step_items, usual_error, word_count
 from .workspace import BIAS, ERROR, LENGTH, NORM, SLOTS, UNIT
 
 TAG = SLOTS - 1
@@ -42,7 +45,7 @@ class Prefetch(NamedTuple):
 
     rows: Array
     start: int  # a flat offset
-    pace: int  # from `fetch_ahead`; 0 fetches nothing new
+    pace: int  # from `fetch_ahead`; 0 fetches nothing
 
 
 class Keys(NamedTuple):
@@ -60,12 +63,20 @@ def forget_keys(work: Any, depth: int) -> None:
 
 
 @helper
+def _sift_keys(keys: Any, depth: int, work: Any) -> None:
+    for rank in range(depth):
+        least, keys = sift(load(work.least, rank, TILE), keys)
+        store(work.least, rank, least)
+
+
+@helper
 def keep_keys(lower: Any, keys: Array, slot: int, depth: int, work: Any) -> None:
     tagged = reinterpret(lower, np.int32) & ~TAG | spread(work.slot_numbers, slot, lower)
     store(keys, slot, tagged)
-    for rank in range(depth):
-        least, tagged = sift(load(work.least, rank, TILE), tagged)
-        store(work.least, rank, least)
+    if depth == 2:  # the usual one gains from being unrolled
+        _sift_keys(tagged, 2, work)
+    else:
+        _sift_keys(tagged, depth, work)
 
 
 @helper
@@ -73,11 +84,12 @@ def fetch_ahead(rows: Array, panel: Panel, steps: int) -> tuple[int, int]:
     """Share the fetching of the next tile between `pack_tile` and a screen of `steps` steps.
 
     The screen takes up to a cache line a word. Returns how many items are left to packing, and
-    the screen's pace, in 256ths of an item a word.
+    the screen's pace, in 256ths of an item a span.
     """
-    items, words = TILE * rows.shape[1], steps * word_count(panel.words)
-    screened = min(items, words * (64 // item_bytes(rows)))
-    return items - screened, (screened << 8) // words + 1
+    items, words = TILE * rows.shape[1], word_count(panel.words)
+    screened = min(items, steps * words * (64 // item_bytes(rows)))
+    spans = steps * ((words - 1) // span_of(panel.words) + 1)
+    return items - screened, (screened << 8) // spans + 1
 
 
 @helper
@@ -96,14 +108,29 @@ def screen(
     terms = panel.terms
     at = tile * word_count(panel.words)
     block = full(np.float32(0), TILE, STEP)
-    ahead, slot = upcoming.start << 8, keys.slot
+    fetched, ahead, slot = upcoming.start, upcoming.start << 8, keys.slot
     for step in range(start, stop):
         sums = as_sums(spread(terms, (step, SEED * STEP), block), words)
-        for word in range(word_count(words)):
-            row_words = load(lines, (at + word) * TILE, TILE)
-            sums = dot_words(sums, row_words, words, (step, word * step_items(words)))
-            prefetch(upcoming.rows, ahead >> 8)
+        first = 0
+        while True:
             ahead += upcoming.pace
+            while fetched < ahead >> 8:
+                prefetch(upcoming.rows, fetched)
+                fetched += 64 // item_bytes(upcoming.rows)
+            if of_screen(words, "short_sums"):
+                seeds = (step, (SEED + first // span_of(words)) * STEP)
+                sums = as_sums(spread(terms, seeds, block), words)
+            last = min(first + span_of(words), word_count(words))
+            for word in range(first, last):
+                row_words = load(lines, (at + word) * TILE, TILE)
+                sums = dot_words(sums, row_words, words, (step, word * step_items(words)))
+            if of_screen(words, "short_sums"):  # the totals wait where their keys will go
+                sums = join_halves(sums)
+                if first:
+                    sums = sums + as_sums(load_block(keys.lines, slot, block), words)
+                store(keys.lines, slot, sums)
+            if (first := last) == word_count(words):
+                break
         bias = load(work.terms, (tile, BIAS), TILE)
         if item_bytes(words) == 4:
             lower = convert(sums, np.float32) + bias

@@ -27,12 +27,13 @@ from ..simd import (
     store,
     where,
 )
-from .exact import forget_neighbours, measure, offer, pair_up, scan_lane
+from .exact import flat_offsets, forget_neighbours, from_lane, measure, offer, pair_up, scan_lane
 from .pack import NEVER, Panel
 from .screen import ROUND_UP, TAG, lower_bound, upper_bound
 from .workspace import NORM
 
 BY_SLOT = -1  # in place of a first centre: `work.slot_centers` names each slot's centre
+ALL_LANES = (1 << TILE) - 1
 
 is_outside = helper(protocol.is_outside)
 margin_and_gap = helper(protocol.margin_and_gap)
@@ -68,7 +69,8 @@ def open_tile(
         else:
             members = look_up(order, members)
     store(work.members, tile, members)
-    store(work.starts, 0, convert(members, np.int64) * rows.shape[1])
+    store(work.starts, 0, flat_offsets(members, rows.shape[1]))
+    work.certified[tile] = 0
     forget_neighbours(work, tile, k)
 
 
@@ -120,13 +122,17 @@ def certify(panel: Panel, width: int, query: Query, first: int, work: Any, tile:
     alone = lower_bound(load(work.least, 1, TILE)) > upper
     units = panel.scaling.scale * panel.scaling.scale
     # Where the winner is in doubt, only the greatest threshold can prove a row outside.
-    own = convert(_thresholds(query, winners) * units, np.float32)
-    threshold = where(alone, own, query.lambda_open * units)
+    threshold = full(np.float32(query.lambda_open * units), TILE, 1)
+    if len(query.thresholds):
+        own = convert(_thresholds(query, winners) * units, np.float32)
+        threshold = where(alone, own, threshold)
     inside = alone & (upper * ROUND_UP < threshold)
     outside = (lower_bound(best) > threshold * ROUND_UP + 2.0**-120) & (upper < np.inf)
     settled: int = work.tame[tile] & (inside | outside)
     store(work.neighbours, (tile, 0), where(outside, -1, winners))
-    store(work.distances, (tile, 0), where(settled, 0, full(np.inf, TILE, 1)))
+    work.certified[tile] = settled
+    if settled != ALL_LANES:
+        store(work.distances, (tile, 0), where(settled, 0, full(np.inf, TILE, 1)))
     return settled
 
 
@@ -180,6 +186,26 @@ def write_winner(results: RawResults, at: int, winner: int) -> None:
 
 
 @helper
+def _write_labels(
+    query: Query, results: RawResults, winners: Any, count: int, work: Any, tile: int
+) -> None:
+    """A negative winner stands for outside."""
+    first, outside = item(work.members, (tile, 0)), len(query.codes) - 1
+    adjacent = (load(work.members, tile, TILE) == from_lane(work, first)) == ALL_LANES
+    if query.in_order and adjacent and not len(results.int64):
+        labels = where(winners < 0, item(query.codes, outside), winners + item(query.codes, 0))
+        if len(results.int16):
+            store(results.int16, first, convert(labels, np.int16))
+        else:
+            store(results.int32, first, labels)
+        return
+    store(work.neighbours, (tile, 0), where(winners < 0, outside, winners))
+    for lane in range(count):
+        code = item(query.codes, item(work.neighbours, (tile, 0, lane)))
+        write_winner(results, item(work.members, (tile, lane)), code)
+
+
+@helper
 def close_tile(
     query: Query, results: RawResults, count: int, work: Any, tile: int, invalid: int
 ) -> int:
@@ -187,6 +213,10 @@ def close_tile(
 
     Kernels start `invalid` at the row count, so that it is a running minimum.
     """
+    winners = load(work.neighbours, (tile, 0), TILE)
+    if work.certified[tile] == ALL_LANES:
+        _write_labels(query, results, winners, count, work, tile)
+        return invalid
     s1 = load(work.distances, (tile, 0), TILE)
     valid = s1 < np.inf
     failed = ~valid & (1 << count) - 1
@@ -202,15 +232,9 @@ def close_tile(
                 results.values[at + rank] = item(work.distances, (tile, rank, lane))
         return invalid
 
-    winners = load(work.neighbours, (tile, 0), TILE)
-    thresholds = full(query.lambda_open, TILE, 1)
-    if s1 > 0:  # in some lane: a certified one has 0, which is inside any threshold
-        thresholds = _thresholds(query, winners)
-    kept = valid & ~is_outside(s1, thresholds) & (winners >= 0)
-    store(work.neighbours, (tile, 0), where(kept, winners, len(query.codes) - 1))
-    for lane in range(count):
-        code = item(query.codes, item(work.neighbours, (tile, 0, lane)))
-        write_winner(results, item(work.members, (tile, lane)), code)
+    thresholds = _thresholds(query, winners)
+    kept = valid & ~is_outside(s1, thresholds)
+    _write_labels(query, results, where(kept, winners, -1), count, work, tile)
     if query.kind == DIAGNOSTICS:
         s2 = where(-(query.k > 1), load(work.distances, (tile, 1), TILE), np.inf)
         margin, gap = margin_and_gap(s1, s2, thresholds, sqrt)

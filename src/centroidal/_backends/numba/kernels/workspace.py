@@ -36,6 +36,7 @@ RECORD = np.dtype(
         ("pending", np.int64, 16),  # and the lengths of those to come
         ("values", np.float64, (5, TILE)),  # for reading lanes one by one
         ("tame", np.int64, BATCH),  # masks of the lanes that the screen's range can hold
+        ("certified", np.int64, BATCH),  # and of those whose labels need no distance
     ]
 )
 

@@ -1,19 +1,21 @@
 """The plan for more neighbours than the other searches can keep in order."""
 
+import numpy as np
+
 from ...metrics import Metric
 from ...protocol import Array, BlockCache, ForRanges, Query, Results
 from ..cpu import TILE
 from ..gate import admit_search
 from ..kernels.many import new_lists, search_many
-from ..kernels.workspace import MAX_NEIGHBOURS, WORKSPACE
+from ..kernels.workspace import WORKSPACE
 from . import cost_model
 from .methods import Methods
 
 MOST_CENTERS = 2**19  # each takes up to 300 bytes in each thread
 
 
-def suits(metric: Metric, k: int) -> bool:
-    return k > MAX_NEIGHBOURS and not metric.tilted and len(metric.centers) <= MOST_CENTERS
+def suits(metric: Metric) -> bool:
+    return not metric.tilted and len(metric.centers) <= MOST_CENTERS
 
 
 class ManyPlan:
@@ -31,6 +33,7 @@ class ManyPlan:
         self, block: Array, query: Query, results: Results, cache: BlockCache | None = None
     ) -> int:
         centers, (count, width) = self._centers, self._centers.shape
+        block = block.astype(np.float64, copy=False)  # once, and not for each of its neighbours
         raw, lists = admit_search(block, width, query, results), new_lists(count)
         kernel = search_many[block.dtype, centers.dtype, self._method.bits]
         invalid = kernel(block, centers, self._panel, query.k, raw, lists, WORKSPACE.scratch(width))

@@ -10,7 +10,7 @@ Numba has no float16, so uint16 arrays stand for it. `NUMBA_BOUNDSCHECK=1` check
 
 from .across import count_lanes, first_lane, max_lanes, max_lines, sift, sum_lines, transpose
 from .arithmetic import convert, fma, full, magnitude, maximum, minimum, reinterpret, sqrt, where
-from .dots import add_bytes, as_sums, dot_words, of_screen
+from .dots import FLIP_BYTES, as_sums, cancel_offsets, dot_words, join_halves, of_screen
 from .memory import (
     item,
     item_bytes,
@@ -27,8 +27,9 @@ from .memory import (
 )
 
 __all__ = [
-    "add_bytes",
+    "FLIP_BYTES",
     "as_sums",
+    "cancel_offsets",
     "convert",
     "count_lanes",
     "dot_words",
@@ -37,6 +38,7 @@ __all__ = [
     "full",
     "item",
     "item_bytes",
+    "join_halves",
     "load",
     "load_block",
     "load_columns",

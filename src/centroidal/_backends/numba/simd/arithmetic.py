@@ -99,14 +99,15 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
 
 @primitive
 def convert(_: Any, vector: Any, to: Any) -> Any:
-    """The same values as `to`, which is np.float32, np.float64 or, from int32, np.int64."""
+    """The same values as `to`, which is np.float32, np.float64 or, from int32, any integer."""
     result = vector.of(to.instance_type)
 
     def emit(e: Emitter, vector: Value, _: Value) -> Any:
         line = e.context.get_value_type(result).element
         cast = e.ir.fpext if result.dtype == types.float64 else e.ir.fptrunc
         if isinstance(vector.type.dtype, types.Integer):
-            cast = e.ir.sext if result.dtype == types.int64 else e.ir.sitofp
+            cast = e.ir.sext if result.dtype == types.int64 else e.ir.trunc
+            cast = cast if isinstance(result.dtype, types.Integer) else e.ir.sitofp
         return [cast(source, line) for source in e.lines(vector)]
 
     return result(vector, to), lowering(emit)

@@ -1,14 +1,18 @@
 """Dot products of 32-bit words: one float32, two int16 or four 8-bit integers."""
 
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 
-from ..cpu import LANES, SDOT, VNNI, X86
+from ..cpu import LANES, SDOT, SHORT_SUMS, VNNI, X86
 from ..screens import SCREENS
-from .emitter import I32, I64, Emitter, Value, lanewise, lowering, primitive
+from .emitter import I16, I32, I64, Emitter, Value, lanewise, lowering, primitive
+
+FLIP_BYTES = -0x7F7F7F80  # xor with it adds 128 to each byte of a word, or takes it away
+HALVES = ir.VectorType(I16, 2 * LANES)
 
 
 @primitive
@@ -47,27 +51,45 @@ def dot_words(_: Any, sums: Any, row_words: Any, words: Any, index: Any) -> Any:
             right = e.splat(e.ir.load(address, align=1), sums.type.lanes)
             if per_word == 1:
                 result.append(e.math("fmuladd", left, right, total))
-                continue
-            registers = [
-                [e.shuffle(v, v, range(at, at + LANES)) for v in (total, left, right)]
-                for at in range(0, sums.type.lanes, LANES)
-            ]
-            result.append(e.join([_integer_dot(e, per_word, *parts) for parts in registers]))
+            else:
+                dot = partial(_integer_dot, e, per_word)
+                result.append(_by_register(e, dot, total, left, right))
         return result
 
     return sums(sums, row_words, words, index), lowering(emit)
 
 
 @primitive
-def add_bytes(_: Any, sums: Any, words: Any) -> Any:
-    """Add the four signed bytes of each lane's word."""
+def cancel_offsets(_: Any, sums: Any, words: Any) -> Any:
+    """Take from each lane's sum what the offsets of a row's bytes will add with its word."""
 
-    def operation(e: Emitter, total: Any, word: Any) -> Any:
-        for shift in (0, 8, 16, 24):
-            total = e.ir.add(total, e.ir.ashr(e.ir.shl(word, word.type(shift)), word.type(24)))
-        return total
+    def subtract(e: Emitter, total: Any, word: Any) -> Any:
+        added = _integer_dot(e, 4, total.type(None), total.type(FLIP_BYTES), word)
+        kind = HALVES if SHORT_SUMS else total.type
+        rest = e.ir.sub(e.ir.bitcast(total, kind), e.ir.bitcast(added, kind))
+        return e.ir.bitcast(rest, total.type)
 
-    return sums(sums, words), lanewise(operation)
+    return sums(sums, words), lanewise(lambda e, *at: _by_register(e, partial(subtract, e), *at))
+
+
+@primitive
+def join_halves(_: Any, sums: Any) -> Any:
+    """The total of the two 16-bit sums in each lane, for `Screen.short_sums`."""
+
+    def join(e: Emitter, total: Any) -> Any:
+        if not SHORT_SUMS or total.type.element != I32:
+            return total
+        return e.call("llvm.x86.avx2.pmadd.wd", total.type, e.ir.bitcast(total, HALVES), HALVES(1))
+
+    return sums(sums), lanewise(lambda e, line: _by_register(e, partial(join, e), line))
+
+
+def _by_register(e: Emitter, operation: Callable[..., Any], *lines: Any) -> Any:
+    """LLVM splits long vectors by itself, but not for an instruction of one CPU."""
+    starts = range(0, lines[0].type.count, LANES)
+    return e.join(
+        [operation(*(e.shuffle(v, v, range(at, at + LANES)) for v in lines)) for at in starts]
+    )
 
 
 def _integer_dot(e: Emitter, per_word: int, total: Any, left: Any, right: Any) -> Any:
@@ -78,6 +100,9 @@ def _integer_dot(e: Emitter, per_word: int, total: Any, left: Any, right: Any) -
     left, right = e.ir.bitcast(left, narrow), e.ir.bitcast(right, narrow)
     if SDOT and per_word == 4:
         return e.call("llvm.aarch64.neon.sdot.v4i32.v16i8", total.type, total, left, right)
+    if SHORT_SUMS and per_word == 4:
+        pairs = e.call("llvm.x86.avx2.pmadd.ub.sw", HALVES, left, right)
+        return e.ir.bitcast(e.ir.add(e.ir.bitcast(total, HALVES), pairs), total.type)
     if X86 and per_word == 2:
         name = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd", 4: "sse2.pmadd.wd"}[LANES]
         return e.ir.add(total, e.call(f"llvm.x86.{name}", total.type, left, right))
