@@ -37,6 +37,8 @@ def awkward_cases():
         "heavy tails": (*np.split(rng.standard_cauchy((21_000, 128)), [20_000]), 1),
         "identical rows": (np.repeat(rows[:1], 20_000, axis=0), centers, 1),
         "tiny distinct rows, unit centres": (1e-9 * rows, unit[-1000:], 1),
+        "half of them tiny, k=4": (rows * np.where(rows[:, :1] > 0, 1e-7, 0.1), unit[-1000:], 4),
+        "rows within 1e-4 of the centres' middle": (1e-5 * rows + 1, unit[-1000:] + 1, 1),
         "coordinates in one city (500,000 by 2, K=256)": (city[256:], city[:256], 1),
     }
 

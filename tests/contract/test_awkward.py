@@ -15,10 +15,15 @@ def inputs():
     levels[::50, 0] += 5e4  # between two regions
     levelled = np.hstack([levels, np.vstack([rows, centers])])
     hot = np.eye(40)[rng.integers(40, size=(2300, 3))].max(axis=1)
+    ring = np.float32(oracle.unit_rows(centers))
     return {
         "RepeatedRows": (rows * (rng.random((1500, 1)) < 0.5), oracle.unit_rows(centers)),
         "one-hot": (np.eye(40)[rng.integers(40, size=1500)], hot[1500:]),
         "without_spare_centers": (rows, centers[rng.integers(5, size=800)]),
+        "magnified": (
+            rows * rng.choice([0, 1e-18, 1e-9, 1], (1500, 1), p=[0.1, 0.1, 0.7, 0.1]),
+            ring,
+        ),
         "by_regions": (levelled[:1500], levelled[1500:][levels[1500:, 0] % 1e5 == 0]),
     }
 

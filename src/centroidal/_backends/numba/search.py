@@ -46,7 +46,7 @@ class Search(Methods):
         if k > MAX_NEIGHBOURS:
             return many.ManyPlan(self, k, for_ranges)
 
-        def plan_for(metric: Metric, rows: Array) -> Find:
+        def plan_for(metric: Metric, k: int, rows: Array) -> Find:
             return Search(metric).plan(count, k, rows.copy, for_ranges).find
 
         self._rows_seen += count

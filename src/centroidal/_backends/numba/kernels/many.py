@@ -14,7 +14,6 @@ from ..simd import (
     full,
     item,
     load,
-    load_first,
     maximum,
     minimum,
     reinterpret,
@@ -36,7 +35,7 @@ class Lists(NamedTuple):
 
     keys: Array  # int32, (K, TILE)
     candidates: Array  # int32, (TILE, K)
-    values: Array  # float64, (2, K): of one row's candidates, as measured and then in order
+    values: Array  # float64, (TILE + 1, K): their distances, and then one row's in order
     ranked: Array  # int32, (K,): those candidates, in order
     buckets: Array  # int32
 
@@ -46,7 +45,7 @@ def new_lists(count: int) -> Lists:
     return Lists(
         aligned(4 * size * TILE).view(np.int32).reshape(size, TILE),
         np.empty((TILE, size), np.int32),
-        np.empty((2, size)),
+        np.empty((TILE + 1, size)),
         np.empty(size, np.int32),
         np.empty(BUCKETS * size + 1, np.int32),
     )
@@ -80,33 +79,33 @@ def _sort(lists: Lists, lane: int, count: int) -> None:
     values, ranked, buckets, size = lists.values, lists.ranked, lists.buckets, BUCKETS * count
     least, most = np.inf, 0.0
     for i in range(count):
-        value = item(values, (0, i))
+        value = item(values, (lane, i))
         least, most = min(least, value), max(most, value if value < np.inf else 0.0)
     scale = (size - 1) / (most - least) if most > least else 0.0
     for bucket in range(size + 1):
         buckets[bucket] = 0
     for i in range(count):
-        buckets[_bucket(item(values, (0, i)), least, scale, size) + np.uint64(1)] += 1
+        buckets[_bucket(item(values, (lane, i)), least, scale, size) + np.uint64(1)] += 1
     gap = 1
     for bucket in range(size):
         while 9 * gap < item(buckets, bucket + 1):
             gap = 3 * gap + 1
         buckets[bucket + 1] += item(buckets, bucket)
     for i in range(count):
-        value = item(values, (0, i))
+        value = item(values, (lane, i))
         own = _bucket(value, least, scale, size)
         at, buckets[own] = np.uint64(item(buckets, own)), item(buckets, own) + 1
-        values[1, at], ranked[at] = value, item(lists.candidates, (lane, i))
+        values[TILE, at], ranked[at] = value, item(lists.candidates, (lane, i))
     while gap:
         for i in range(gap, count):
-            value, center, j = item(values, (1, i)), item(ranked, i), i
+            value, center, j = item(values, (TILE, i)), item(ranked, i), i
             while j >= gap:
-                other, rival = item(values, (1, j - gap)), item(ranked, j - gap)
+                other, rival = item(values, (TILE, j - gap)), item(ranked, j - gap)
                 if not (other > value or (other == value and rival > center)):
                     break
-                values[1, j], ranked[j] = other, rival
+                values[TILE, j], ranked[j] = other, rival
                 j -= gap
-            values[1, j], ranked[j] = value, center
+            values[TILE, j], ranked[j] = value, center
         gap //= 3
 
 
@@ -114,6 +113,27 @@ def _sort(lists: Lists, lane: int, count: int) -> None:
 def _bucket(value: float, least: float, scale: float, size: int) -> Any:
     place = (value - least) * scale
     return np.uint64(place if 0 <= place < size - 1 else 0 if value == least else size - 1)
+
+
+@helper
+def _measure_queued(
+    rows: Array, centers: Array, start: int, queued: int, lists: Lists, sizes: Array, work: Any
+) -> int:
+    """Measure a tile's worth of pairs, and list them by lane. Returns how many are left.
+
+    Pairs come centre by centre, so that each centre is fetched once for the whole tile.
+    """
+    count = min(queued, TILE)
+    pair_up(work, rows.shape[1], load(work.queue, 0, TILE) + start, load(work.queue, 1, TILE))
+    store(work.values, 0, measure(rows, centers, None, (1 << count) - 1, work))
+    for pair in range(count):
+        lane = np.uint64(item(work.queue, (0, pair)))
+        at = np.uint64(item(sizes, lane))
+        lists.candidates[lane, at] = item(work.queue, (1, pair))
+        lists.values[lane, at], sizes[lane] = item(work.values, (0, pair)), at + 1
+    for line in range(2):
+        store(work.queue, line, load(work.queue, (line, TILE), TILE))
+    return queued - count
 
 
 @Kernel
@@ -128,7 +148,7 @@ def search_many(
 ) -> int:
     """Returns the first invalid row, or the row count."""
     work, width, steps, invalid = scratch.record[0], rows.shape[1], len(panel.words), len(rows)
-    sizes = work.queue[0]
+    sizes = work.neighbours[0, 0]
     for start in range(0, len(rows), TILE):
         count = min(TILE, len(rows) - start)
         open_tile(rows, None, start, count, work, 0, 0)
@@ -143,26 +163,21 @@ def search_many(
         )
         limit = reinterpret(convert(upper * ROUND_UP, np.float32), np.int32) | TAG
         store(sizes, 0, full(np.int32(0), TILE, 1))
+        queued = 0
         for center in range(len(centers)):
             near = (~tame | (load(lists.keys, center, TILE) <= limit)) & (1 << count) - 1
             while near:
-                lane = np.uint64(first_lane(near))
-                lists.candidates[lane, np.uint64(item(sizes, lane))] = center
-                sizes[lane] += 1
-                near &= near - 1
+                store(work.queue, (0, queued), full(np.int32(first_lane(near)), 1, 1))
+                store(work.queue, (1, queued), full(np.int32(center), 1, 1))
+                queued, near = queued + 1, near & near - 1
+            while queued >= TILE or (queued and center + 1 == len(centers)):
+                queued = _measure_queued(rows, centers, start, queued, lists, sizes, work)
         for own in range(count):
             size, row = item(sizes, own), start + own
-            for first in range(0, size, TILE):
-                lanes = min(TILE, size - first)
-                rivals = load_first(lists.candidates, (own, first), lanes, TILE)
-                pair_up(work, width, full(row, TILE, 1), rivals)
-                store(
-                    lists.values, (0, first), measure(rows, centers, None, (1 << lanes) - 1, work)
-                )
             _sort(lists, own, size)
             for rank in range(k):
                 write_winner(results, row * k + rank, item(lists.ranked, rank))
-                results.values[row * k + rank] = item(lists.values, (1, rank))
-            if not item(lists.values, (1, 0)) < np.inf:
+                results.values[row * k + rank] = item(lists.values, (TILE, rank))
+            if not item(lists.values, (TILE, 0)) < np.inf:
                 invalid = min(invalid, row)
     return invalid

@@ -2,12 +2,10 @@
 
 import itertools
 import threading
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from ...metrics import Metric
 from ...protocol import LABELS, Array, BlockCache, ForRanges, Query, Results
 from ..cpu import STEP, TILE
 from ..kernels.verify import UNLIMITED, Budget
@@ -30,7 +28,7 @@ class Plan:
         ladder: list[Method],
         load: Workload,
         for_ranges: ForRanges,
-        plan_for: Callable[[Metric, Array], remedies.Find],
+        plan_for: remedies.MakeFind,
     ) -> None:
         """`plan_for` makes a like plan for other centres, given a few of the rows."""
         self._methods, self._ladder, self._load = methods, ladder, load
@@ -88,14 +86,11 @@ class Plan:
     def _seek_remedy(self, sample: Array) -> remedies.Find:
         metric, k = self._methods.metric, self._load.k
 
-        def make_find(other: Metric) -> remedies.Find:
-            return self._plan_for(other, sample)
-
         plainly = partial(self._descend, cache=None, wary=False)
         if not self._repeats:  # which would mean that the centres were found ordinary
-            remedy = remedies.without_spare_centers(metric, k, make_find)
-            if remedy := remedy or remedies.by_regions(metric, k, make_find, plainly, sample):
-                return remedy
+            for seek in remedies.FOR_CENTERS:
+                if remedy := seek(metric, k, self._plan_for, plainly, sample):
+                    return remedy
         self._repeats = self._repeats or remedies.RepeatedRows(plainly, k)
         return self._repeats
 

@@ -9,13 +9,15 @@ import numpy as np
 from ...metrics import Metric
 from ...protocol import NEIGHBOURS, Array, Query, Results
 from ...results import write_results
+from ..kernels.workspace import MAX_NEIGHBOURS
 
 Find = Callable[[Array, Query, Results], int]
-MakeFind = Callable[[Metric], Find]
+MakeFind = Callable[[Metric, int, Array], Find]  # for so many neighbours of rows like these
 
 MOST_REMEMBERED_VALUES = 2**21
 GAP = 3  # times a row's usual distance from its neighbours, that parts two regions
 MOST_REGIONS, MOST_SHARE = 64, 0.75  # the latter of the centres, in one region
+HUDDLE = 1e-3  # rows so much nearer each other than the centres tie in a screen
 
 
 def _neighbours(find: Find, rows: Array, k: int) -> tuple[Array, Array]:
@@ -41,7 +43,9 @@ def _first_equal(rows: Array, hashes: Array) -> Array:
     return firsts
 
 
-def without_spare_centers(metric: Metric, k: int, make_find: MakeFind) -> Find | None:
+def without_spare_centers(
+    metric: Metric, k: int, make_find: MakeFind, elsewhere: Find, sample: Array
+) -> Find | None:
     """Of equal centres, only the first `k` can be among a row's `k` nearest."""
     centers, indices = metric
     whole = centers if indices is None else np.hstack([centers, indices])
@@ -50,7 +54,7 @@ def without_spare_centers(metric: Metric, k: int, make_find: MakeFind) -> Find |
     kept = np.sort(order[np.arange(len(order)) - firsts[order].searchsorted(firsts[order]) < k])
     if len(kept) == len(whole):
         return None
-    find = make_find(Metric(centers[kept], None if indices is None else indices[kept]))
+    find = make_find(Metric(centers[kept], None if indices is None else indices[kept]), k, sample)
 
     def find_among_kept(block: Array, query: Query, results: Results) -> int:
         winners, least = _neighbours(find, block, query.k)
@@ -80,7 +84,9 @@ def by_regions(
     if np.diff([0, *cuts, len(order)]).max() > MOST_SHARE * len(order):
         return None
     regions = [np.sort(order[a:b]) for a, b in pairwise([0, *cuts, len(order)])]
-    finds = [make_find(Metric(centers[own])) if len(own) >= k else None for own in regions]
+    finds = [
+        make_find(Metric(centers[own]), k, sample) if len(own) >= k else None for own in regions
+    ]
     below, above = np.append(-np.inf, values[cuts - 1]), np.append(values[cuts], np.inf)
     borders = values[cuts - 1] / 2 + values[cuts] / 2
 
@@ -103,6 +109,59 @@ def by_regions(
         return write_results(query, results, winners, least)
 
     return find_in_regions
+
+
+@np.errstate(all="ignore")
+def magnified(
+    metric: Metric, k: int, make_find: MakeFind, elsewhere: Find, sample: Array
+) -> Find | None:
+    """Where rows huddle at a point that is about as far from all centres, magnify the huddle.
+
+    That changes each row's distances only by a constant (docs/exactness.md).
+    """
+    centers, rows = metric.centers.astype(np.float64), sample.astype(np.float64)
+    if metric.tilted or k >= min(len(centers), MAX_NEIGHBOURS):
+        return None
+    apart = np.square(rows[:, None] - rows).sum(axis=-1)
+    apart[~(apart > 0)] = np.inf
+    origin, spread = rows[apart.argmin() // len(rows)], apart.min()
+    steps = centers - origin
+    squares = np.square(steps).sum(axis=1)
+    reach = squares.min()
+    if not (1e-60 * reach < spread < HUDDLE**2 * reach and 1e-200 < reach <= squares.max() < 1e200):
+        return None
+    zoom = (reach / spread) ** 0.25
+    heights = np.sqrt((squares - reach) * (1 - zoom**-2))
+    rounding = 16 * (len(origin) + 8) * 2.0**-53
+
+    def lift(block: Array) -> Array:
+        lifted = np.zeros((len(block), len(origin) + 1))
+        np.multiply(block - origin, zoom, out=lifted[:, :-1])
+        return lifted
+
+    find = make_find(Metric(np.column_stack([steps / zoom, heights])), k + 1, lift(sample))
+
+    @np.errstate(all="ignore")
+    def find_magnified(block: Array, query: Query, results: Results) -> int:
+        lifted, shape = lift(block), (len(block), query.k)
+        lengths = np.vecdot(lifted, lifted)
+        (near,) = (lengths < 1e4 * spread * zoom**2).nonzero()
+        found, values = _neighbours(find, lifted[near], query.k + 1)
+        clear = np.diff(values) > rounding * (reach + lengths[near, None] + values[:, 1:])
+        sure, found = near[clear := clear.all(axis=1)], found[clear, :-1]
+        winners, least = np.empty(shape, np.int32), np.empty(shape)
+        winners[sure] = found
+        for rank in range(query.k):
+            residuals = centers[found[:, rank]] - block[sure]
+            least[sure, rank] = np.square(residuals, out=residuals).sum(axis=-1)
+        if len(rest := np.delete(np.arange(len(block)), sure)):
+            winners[rest], least[rest] = _neighbours(elsewhere, block[rest], query.k)
+        return write_results(query, results, winners, least)
+
+    return find_magnified
+
+
+FOR_CENTERS = (without_spare_centers, by_regions, magnified)  # the first that applies is taken
 
 
 class _Answers(NamedTuple):
