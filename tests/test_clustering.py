@@ -111,7 +111,10 @@ def test_a_huge_row_leaves_no_trace_in_the_cluster_it_left(backend):
 
 
 @pytest.mark.parametrize("fit", FITS)
-def test_one_seed_gives_the_same_bits_on_any_threads(backend, fit, monkeypatch):
+@pytest.mark.parametrize("least_runs", [2, 1000])
+def test_one_seed_gives_the_same_bits_on_any_threads(backend, fit, least_runs, monkeypatch):
+    monkeypatch.setattr(assigner, "RUN_PRODUCTS", 2**21)
+    monkeypatch.setattr(assigner, "LEAST_RUNS", least_runs)
     monkeypatch.setattr("centroidal._clustering.residuals.RUN_VALUES", 2**14)
     rows, results = blobs(30_000, 12, 30, spread=1, dtype=np.float32)[0], []
     for threads, layout in [(1, rows), (2, rows), (7, np.asfortranarray(rows))]:
@@ -119,6 +122,14 @@ def test_one_seed_gives_the_same_bits_on_any_threads(backend, fit, monkeypatch):
             results.append(vars(fit(layout, 20, max_iter=5, random_state=3)).values())
     assert_same(results[0], results[1])
     assert_same(results[0], results[2])
+
+
+def test_runs_with_tallies_of_their_own_give_the_means(backend, monkeypatch):
+    monkeypatch.setattr(assigner, "RUN_PRODUCTS", 1)
+    rows = blobs(9000, 3, 4, spread=1)[0]
+    result = kmeans(rows, 4, init=rows[:4], tol=0)
+    means = [rows[result.assignments == k].mean(axis=0) for k in range(4)]
+    np.testing.assert_allclose(result.centers, means, atol=1e-12)
 
 
 @pytest.mark.parametrize("fit", FITS)

@@ -88,6 +88,14 @@ def test_integer_sums_hold_the_widest_rows(engine):
     check_labels(centers[1:4] * signs, centers * signs)
 
 
+@pytest.mark.parametrize("width", [61, 64, 130])
+def test_short_sums_hold_any_run_of_equal_columns(engine, width):
+    for run in (1, 2, 3, 8, 33, width):
+        step = np.float32(np.arange(width) >= width - run)
+        centers = np.outer([0, 1, -1, 0.9, 0, -0.9, 0], step) + np.outer([0] * 6 + [0.01], 1 - step)
+        check_labels(centers[1:4] * 0.97, centers)
+
+
 @pytest.mark.parametrize("k", [1, 2, 3, 8, 16, 64, 65, 1300])
 def test_k_nearest(engine, k):
     rows, centers = near_ties(k, 150, 24, 1300, 0, 0, 1e-8, np.float64)
@@ -196,4 +204,4 @@ def test_planted_near_ties(engine, seed, width, clusters, exponent, shift, close
 
 
 def test_differential_search():
-    assert differential.search(2e6, seed=0) >= 2e6
+    assert set(differential.search(2e6, seed=0)) == {"plain", "model", "awkward"}

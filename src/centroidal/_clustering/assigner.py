@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,10 @@ from .distance_bounds import BoundedSearch, Bounds, BoundsSchedule, drifts_betwe
 from .groups import GroupedSearch, Groups
 
 STALE = 1e3  # a tally is redone once this many times its size has been taken out of it
+# These fix where partial tallies meet, and so their bits.
+RUN_PRODUCTS = 2**26  # of rows and centres in a run: a few milliseconds
+RUN_ROWS = 64  # at least, for each centre, so that adding up the runs costs little
+LEAST_RUNS = 32
 
 
 class Step(NamedTuple):
@@ -96,22 +101,22 @@ def assign_partition(partition: Partition, step: Step) -> tuple[Tallies, int]:
             _State(winners_query(len(step.metric.centers))),
         )
     state, query = kept.state, kept.state.query
-    change, moved = zero_tallies(*step.metric.centers.shape), 0
+    shape = step.metric.centers.shape
+    change, moved = zero_tallies(*shape), list[int]()
 
-    def tally(found: tuple[slice, Array, Array]) -> None:
+    def tally(found: tuple[slice, Array, Array], tallies: Tallies) -> int:
         # Called in row order on one set of sums, so the blocks' sizes leave no mark on the bits.
-        nonlocal moved
         span, block, new = found
         old = np.full(len(new), -1, np.int32) if step.afresh else kept.assignments[span]
-        moved += backend.tally(block, old, new, partition.weights[span], change)
+        count = backend.tally(block, old, new, partition.weights[span], tallies)
         kept.assignments[span] = new
+        return count
 
     if not (step.bounded or step.groups) and (packed := state.cache.packed(rows, step.metric)):
         results = new_results(rows.count, query)
         if (invalid := packed.find(step.metric, query, results)) >= 0:
             raise rows.invalid(invalid)
-        tally((slice(None), rows.source, results.winners))
-        return change, moved
+        return change, tally((slice(None), rows.source, results.winners), change)
 
     search: GroupedSearch | BoundedSearch | BlockSearch
     if step.groups:
@@ -132,6 +137,19 @@ def assign_partition(partition: Partition, step: Step) -> tuple[Tallies, int]:
             raise rows.invalid(start + found.invalid)
         return span, block, found.winners
 
+    def search_run(start: int, stop: int) -> Tallies:
+        own, blocks = zero_tallies(*shape), max((stop - start) // search.block_size, 1)
+        size = -(-(stop - start) // blocks) if rows.in_place else search.block_size
+        for at in range(start, stop, size):
+            moved.append(tally(search_block(at, min(at + size, stop)), own))
+        return own
+
+    # With many rows for their centres, each run has tallies of its own, so that no thread waits.
+    run = max(RUN_PRODUCTS // (shape[0] * (shape[1] + 8)), RUN_ROWS * shape[0])
     with serial_blas():
-        map_ranges(search_block, rows.count, search.block_size, tally)
-    return change, moved
+        if rows.count >= LEAST_RUNS * run:
+            map_ranges(search_run, rows.count, run, partial(add_sums, change))
+        else:
+            size = search.block_size
+            map_ranges(search_block, rows.count, size, lambda new: moved.append(tally(new, change)))
+    return change, sum(moved)

@@ -29,6 +29,17 @@ def to_block(array: Array, name: str) -> Array:
         return np.require(array, block_dtype(array.dtype, name), ["C", "A", "E"])
 
 
+def _gathered(block: Array, positions: Array) -> Array:
+    taken = np.empty((len(positions), block.shape[1]), block.dtype)
+
+    def gather(start: int, stop: int) -> None:
+        block.take(positions[start:stop], 0, taken[start:stop], "clip")  # which needs no buffer
+
+    row_seconds = COPY_SECONDS * (64 + 2 * block.strides[0])
+    map_ranges(gather, len(taken), range_size(len(taken), row_seconds))
+    return taken
+
+
 class Rows:
     """`(..., d)` data seen as `count` rows of `width` values. `shape` is the leading shape."""
 
@@ -80,7 +91,7 @@ class Rows:
     def take(self, positions: Array) -> Array:
         """The rows at these sorted positions."""
         if self.in_place:
-            return self.source.take(positions, axis=0)  # type: ignore[no-any-return]
+            return _gathered(self.source, positions)
         if not len(positions):
             return np.empty((0, self.width), self.dtype)
         if isinstance(self.source, np.ndarray):

@@ -38,6 +38,7 @@ class Plan:
         self._seconds = [
             cost_model.row_seconds(m, load.centers, load.width, load.k) for m in ladder
         ]
+        self._limits: dict[object, tuple[Budget, bool]] = {}
         self._rung = 0
         self._blocks = itertools.count(1)
         self._preparing = threading.Lock()
@@ -46,7 +47,7 @@ class Plan:
         self._prepare(ladder[0])
 
     def _prepare(self, method: Method) -> None:
-        if method is not SCAN:
+        if method is not SCAN and method not in self._methods.prepared:
             with self._preparing:
                 self._methods.prepare(method, self._for_ranges)
 
@@ -83,6 +84,16 @@ class Plan:
         usual = _needed(query) + 2 * k * SCREENS[method.bits].usual_rechecks
         return Budget(usual, extra * max(rows, 8 * TILE))
 
+    def _limit(self, rung: int, rows: int, query: Query, wary: bool) -> tuple[Budget, bool]:
+        """The lesser of the two, and whether it is the patience. Most blocks ask alike."""
+        key = (rung, rows, _needed(query), wary, len(self._methods.prepared))
+        if key not in self._limits:
+            budget = self._budget(rung, rows, query)
+            patience = self._patience(rung, rows, query) if wary else UNLIMITED
+            impatient = _total(patience, rows) < _total(budget, rows) < np.inf
+            self._limits[key] = (patience if impatient else budget), impatient
+        return self._limits[key]
+
     def _seek_remedy(self, sample: Array) -> remedies.Find:
         metric, k = self._methods.metric, self._load.k
 
@@ -114,15 +125,13 @@ class Plan:
             self._prepare(method)
             most = int(LONGEST_KERNEL_SECONDS / self._seconds[rung])
             rows = block[start : start + max(most, 1 if method is SCAN else TILE)]
-            budget = self._budget(rung, len(rows), query)
-            patience = self._patience(rung, len(rows), query) if wary else UNLIMITED
-            impatient = _total(patience, len(rows)) < _total(budget, len(rows)) < np.inf
+            limit, impatient = self._limit(rung, len(rows), query, wary)
             done, invalid = self._methods.run(
                 method,
                 rows,
                 query,
                 results.rows(start, start + len(rows)),
-                patience if impatient else budget,
+                limit,
                 cache if len(rows) == len(block) else None,
             )
             if first_invalid < 0 and invalid < len(rows):
