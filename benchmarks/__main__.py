@@ -8,14 +8,14 @@ Each race gets a new process, in which the peers have their best BLAS kernel.
 import argparse
 import os
 import pkgutil
-import re
 import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
 
+from . import chart, page, timing
+
 ROOT = Path(__file__).parent.parent
-PAGE = ROOT / "docs" / "benchmarks.md"
 AVX2 = {
     "OPENBLAS_CORETYPE": "Haswell",
     "NUMBA_CPU_NAME": "x86-64",
@@ -42,18 +42,12 @@ def run_here(race, dry_run):
     for line in import_module(f"benchmarks.races.{race}").table():
         print(line, flush=True)
         lines.append(line)
-    lines.append(f"\n{import_module('benchmarks.timing').machine()}")
+    lines.append(f"\n{timing.machine()}")
     if not dry_run:
-        opening, closing = f"<!-- {race} -->\n", f"<!-- end {race} -->"
-        section = "\n".join([opening, *lines, "", closing])
-        page, found = re.subn(
-            f"(?s){opening}.*{closing}", lambda _: section, PAGE.read_text("utf-8")
-        )
-        if not found:
-            sys.exit(f"{PAGE} has no section for {race}")
-        PAGE.write_text(page, "utf-8")
-        if race in (chart := import_module("benchmarks.chart")).CHARTS:
-            chart.redraw(PAGE, race)
+        page.write(race, lines)
+        page.write("overview", list(page.overview()))
+        if race in chart.CHARTS:
+            chart.redraw(race)
 
 
 def main():

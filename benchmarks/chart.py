@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from . import page
+
 
 def draw_speed(table):
     from matplotlib.figure import Figure
@@ -53,12 +55,10 @@ def draw_fits(table):
 CHARTS = {"grid": ("speed.svg", draw_speed), "fits": ("fits.svg", draw_fits)}
 
 
-def redraw(page, race):
+def redraw(race):
     from matplotlib import rc_context
 
-    section = page.read_text("utf-8").split(f"<!-- {race} -->")[1].split("<!-- end")[0]
-    lines = [line for line in section.splitlines() if line.startswith("| ")]
     name, draw = CHARTS[race]
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "centroidal"}):
-        figure = draw([[cell.strip() for cell in line.split("|")[1:-1]] for line in lines])
-        figure.savefig(page.with_name(name), metadata={"Date": None})
+        figure = draw(page.read(race))
+        figure.savefig(page.PAGE.with_name(name), metadata={"Date": None})

@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
 import centroidal
 
-from . import jobs
+from . import commands, jobs
 from .cases import DTYPES, GRID, threshold
 
 
@@ -56,6 +58,20 @@ class Sweep:
         self.stack.close()
 
     def time_call(self, *_):
+        self.call()
+
+
+class Commands:
+    params, param_names = (list(commands.COMMANDS), jobs.COUNTS), ("command", "rows")
+
+    def setup(self, command, count):
+        self.folder = tempfile.TemporaryDirectory()
+        calls = commands.build(Path(self.folder.name), command, count)
+        if calls is None:
+            raise NotImplementedError
+        self.call = calls[0]
+
+    def time_command(self, *_):
         self.call()
 
 

@@ -1,4 +1,4 @@
-"""The examples in the README and the manual run as written."""
+"""The examples in the README and the manual run as written, and print what they show."""
 
 import re
 import shlex
@@ -9,7 +9,12 @@ import sys
 import pytest
 from support import ROOT
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def words(text):
+    """Numbers apart, as those that rest on LAPACK or a JPEG decoder may differ a little."""
+    return [float(w) if w[0].isdigit() else w for w in re.findall(r"\d+\.?\d*|[^\d\s]+", text)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -23,8 +28,15 @@ def test_examples_and_links(page, tmp_path):
     )
     # convert-judge needs a judge of the user's own.
     commands = re.findall(r"(?m)^centroidal (?!convert-judge).*", text)
+    printed = []
     for args in [["page.py"], *(["-m", *shlex.split(command)] for command in commands)]:
         done = subprocess.run(
             [sys.executable, *args], cwd=tmp_path, capture_output=True, text=True, check=False
         )
         assert done.returncode == 0, done.stderr
+        printed.append(done.stdout)
+    if page.parent.name == "guides":
+        shown = "".join(re.findall(r"(?s)```text\n(.*?)```", text))
+        assert words(printed[0]) == pytest.approx(words(shown), rel=0.1, abs=0.02)
+        (picture,) = re.findall(r"!\[.*\]\((.*)\)", text)
+        assert (tmp_path / picture).stat().st_size

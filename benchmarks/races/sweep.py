@@ -1,3 +1,5 @@
+import os
+
 import centroidal
 
 from .. import jobs
@@ -16,7 +18,7 @@ def table():
     yield header(
         f"by {jobs.WIDTH}, K={jobs.CLUSTERS}: Numba (NumPy)", *(f"{n:,} rows" for n in jobs.COUNTS)
     )
-    for name in jobs.JOBS:
+    for name in (name for name in jobs.JOBS if os.environ.get("JOB", "") in name):
         row = []
         for count in jobs.COUNTS:
             if not (calls := jobs.build(name, count)):
@@ -26,7 +28,7 @@ def table():
             for call in (ours, on_numpy(ours)):
                 jobs.verify(name, count, call())
             numba, numpy, peer = race(
-                {"ours": ours, "ours, NumPy": on_numpy(ours), "peer": theirs}
+                {"ours": ours, "ours, NumPy": on_numpy(ours), "peer": theirs}, 2
             ).values()
             row.append(f"{times_faster(peer / numba)} ({times_faster(peer / numpy)})")
         yield cells(name, *row)
