@@ -8,7 +8,7 @@ import numpy as np
 import centroidal
 
 frames = np.load(Path(__file__).with_name("soap_frames.npy"))  # (frames, atoms, SOAP components)
-print("Fitting on the cold frames; the first run compiles the kernels ...", flush=True)
+print("Fitting on the cold frames ...", flush=True)
 model = centroidal.Labeller.fit(frames[:12], n_clusters=32, random_state=0)
 
 outside = model.label(frames) == -1
@@ -19,6 +19,7 @@ for start in range(0, len(frames), 8):
     )
 
 many = np.resize(frames, (10_000_000, frames.shape[-1]))
+model.label(many)  # the first large job loads or compiles the kernels
 began = time.perf_counter()
 model.label(many)
 rate = len(many) / (time.perf_counter() - began)

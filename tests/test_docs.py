@@ -10,11 +10,7 @@ import pytest
 from support import ROOT
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
-
-
-def words(text):
-    """Numbers apart, as those that rest on LAPACK or a JPEG decoder may differ a little."""
-    return [float(w) if w[0].isdigit() else w for w in re.findall(r"\d+\.?\d*|[^\d\s]+", text)]
+NUMBER = re.compile(r"\d+\.?\d*")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -37,6 +33,9 @@ def test_examples_and_links(page, tmp_path):
         printed.append(done.stdout)
     if page.parent.name == "guides":
         shown = "".join(re.findall(r"(?s)```text\n(.*?)```", text))
-        assert words(printed[0]) == pytest.approx(words(shown), rel=0.1, abs=0.02)
+        assert NUMBER.sub("", printed[0]).split() == NUMBER.sub("", shown).split()
+        # Those that rest on LAPACK or a JPEG decoder may differ a little.
+        found, expected = (list(map(float, NUMBER.findall(x))) for x in (printed[0], shown))
+        assert found == pytest.approx(expected, rel=0.1, abs=0.02)
         (picture,) = re.findall(r"!\[.*\]\((.*)\)", text)
         assert (tmp_path / picture).stat().st_size

@@ -124,7 +124,7 @@ for method in ("fit", "partial_fit"):
     job(name, fits_well(verify), 1000)(mini_batch_job(method))
 
 
-@job("expectile_clustering (NumPy, 3 iterations)", fits_well(lambda fit: fit.centers), 1000, 50_000)
+@job("expectile_clustering (one start in NumPy)", fits_well(lambda fit: fit.centers), 1000, 10_000)
 def expectiles(rows, centers):
     ours = partial(centroidal.expectile_clustering, rows, CLUSTERS, random_state=0)
-    return ours, partial(baseline_fit, rows, np.float64(rows[:CLUSTERS]), 0.5, 3)
+    return ours, partial(baseline_fit, rows, np.float64(rows[:CLUSTERS]), 0.5, 100, 1e-4)

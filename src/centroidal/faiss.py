@@ -21,10 +21,11 @@ from ._rows.errors import drawn_from
 from ._rows.partitions import Partitions
 from ._rows.rows import Rows, check_finite
 from ._rows.types import RowsLike
+from ._runtime.arguments import whole_number
 from ._runtime.progress import progress_bar
 from ._runtime.public import public_call
 from ._runtime.repayment import counted
-from ._runtime.settings import expect_search, whole_number
+from ._runtime.settings import expect_search
 
 __all__ = ["ClusteringParameters", "FlatIndex", "Kmeans"]
 
@@ -137,7 +138,8 @@ class _FaissLloyd(Lloyd):
             }
         )
         super().step()
-        self.place(self.clusters.centers)
+        if self.lasting or self._cp.int_centroids:
+            self.place(self.clusters.centers)
 
 
 class Kmeans:

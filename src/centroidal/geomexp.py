@@ -1,6 +1,5 @@
 """The names of the geomexp package, on the exact engine. Its kernel variants are not here."""
 
-import math
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -43,8 +42,8 @@ from ._rows.adapters import in_memory
 from ._rows.partitions import Partitions
 from ._rows.rows import Rows, check_finite
 from ._rows.types import Floats, RandomSeed, RowsLike
+from ._runtime.arguments import at_least_zero, whole_number
 from ._runtime.public import public_call
-from ._runtime.settings import whole_number
 
 __all__ = [
     "BestResponseIndexStrategy",
@@ -128,8 +127,7 @@ class GeometricExpectileClustering:
         )
         if not (callable(self.tie_break_rule) and callable(self.empty_cluster_rule)):
             raise TypeError("tie_break_rule and empty_cluster_rule must be callable")
-        if not 0 <= tol < math.inf:
-            raise ValueError(f"tol must be a finite number, at least 0, not {tol!r}")
+        at_least_zero(tol, "tol")
         self.geometry, self.tol, self.random_state = geometry, tol, random_state
         self.n_init = whole_number(n_init, "n_init", 1)
         self.max_iter = whole_number(max_iter, "max_iter", 1)

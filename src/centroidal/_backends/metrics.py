@@ -6,10 +6,7 @@ from numpy.typing import NDArray
 
 
 class Metric(NamedTuple):
-    """Squared distance to the centres or, given their index vectors, expectile loss.
-
-    The layers pass it on whole, and only a back end's definition reads the indices.
-    """
+    """Squared distance to the centres or, given their index vectors, expectile loss."""
 
     centers: NDArray[Any]  # (K, d), finite; float32 or float64, and float64 beside indices
     indices: NDArray[Any] | None = None  # (K, d), float64, each of norm under 1

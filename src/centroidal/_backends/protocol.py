@@ -18,7 +18,7 @@ Array = NDArray[Any]
 
 BLOCK_DTYPES = frozenset(map(np.dtype, (np.float64, np.float32, np.float16, np.uint8, np.int8)))
 _LAYOUT = 0x101  # NumPy's flags C_CONTIGUOUS and ALIGNED
-MAX_WIDTH = 65_536  # the 8-bit screen's accumulators hold no more
+MAX_WIDTH = 65_536  # the screens' bounds are worked out up to here
 MAX_CENTERS = 16_777_216
 
 UNUSED: Array = np.empty(0)  # in place of an optional float64 array
@@ -47,6 +47,9 @@ class Query(NamedTuple):
     codes: Array = np.empty(0, np.int64)  # (K + 1,): each centre's label, then that of outside
     thresholds: Array = UNUSED  # (K,): each centre's own; `lambda_open` is then the greatest
     in_order: bool = False  # the centres' codes are consecutive numbers
+
+    def with_thresholds(self, thresholds: Array) -> "Query":
+        return self._replace(lambda_open=float(thresholds.max()), thresholds=thresholds)
 
 
 def winners_query(count: int) -> Query:

@@ -1,8 +1,29 @@
-"""The labelling rule in NumPy: from each row's nearest centres to what a query asks for."""
+"""A search's results in NumPy: their distances, and the rule that turns those into labels."""
 
 import numpy as np
 
-from .protocol import DIAGNOSTICS, NEIGHBOURS, Array, Query, Results, is_outside, margin_and_gap
+from .protocol import (
+    DIAGNOSTICS,
+    NEIGHBOURS,
+    UNUSED,
+    Array,
+    Query,
+    Results,
+    is_outside,
+    margin_and_gap,
+)
+
+
+def new_results(count: int, query: Query) -> Results:
+    if query.kind == NEIGHBOURS:
+        return Results(np.empty((count, query.k), np.int32), np.empty((count, query.k)))
+    return Results(np.empty(count, np.int32), UNUSED)
+
+
+def paired_squares(rows: Array, centers: Array) -> Array:
+    """The definition, for each row and its own centre."""
+    steps = np.subtract(rows, centers, dtype=np.float64)
+    return np.asarray(np.square(steps, out=steps).sum(axis=-1))
 
 
 def thresholds_of(query: Query, centers: Array) -> Array | float:

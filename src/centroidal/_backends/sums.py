@@ -1,5 +1,6 @@
 """Records of per-cluster sums: a `(K, d)` vector part, and a line of `scalars` for each name."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,14 @@ def zero_residual_sums(count: int, width: int) -> ResidualSums:
 def add_sums(total: Any, more: Any) -> None:
     for field, values in zip(total, more, strict=True):
         field += values  # noqa: PLW2901
+
+
+def total_of(records: Sequence[Any]) -> Any:
+    """Added in order. The first is left as it is, since Dask may hold it."""
+    total = records[0]
+    for more in records[1:]:
+        total = type(total)(*map(np.add, total, more))
+    return total
 
 
 def over_clusters(field: Floats) -> Any:

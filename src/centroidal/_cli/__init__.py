@@ -1,1 +1,1 @@
-"""The command line: commands, file readers and writers, and the report."""
+"""The command line: its arguments and commands."""

@@ -22,6 +22,7 @@ from .._reports.summarizer import Summarizer
 from .._reports.view import View
 from .._rows.columns import column_notes
 from .._runtime import settings
+from .._runtime.arguments import whole_number
 from .._runtime.atomic import check_writable, replacing
 from .._runtime.extras import require
 from .._runtime.progress import progress_bar
@@ -36,7 +37,7 @@ def _describe(model: Labeller, path: Path) -> Facts:
     return {
         "model": str(path),
         "clusters": count,
-        "input_columns": width if operator is None else len(operator),
+        "input_columns": model._placement.input_width,
         "embedded_columns": width,
         "metric": "cosine" if model.normalize else "euclidean",
         "lambda_open": model.lambda_open,
@@ -175,7 +176,7 @@ def pick(args: Namespace) -> Facts:
 def report(args: Namespace) -> Facts:
     suffix, top = (
         _suffix(args.output, (".png", ".pdf")),
-        settings.whole_number(args.top, "--top", 0),
+        whole_number(args.top, "--top", 0),
     )
     require("matplotlib", "plot")
     model, inputs = inputs_for(load_model(args), args, "a figure")

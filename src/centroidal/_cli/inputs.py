@@ -18,9 +18,10 @@ from .._labelling.labeller import Labeller
 from .._labelling.rule import LEFT_OUT
 from .._rows.columns import check_columns
 from .._rows.errors import InvalidRowError
+from .._runtime.arguments import whole_number
 from .._runtime.atomic import check_writable
 from .._runtime.progress import progress_bar
-from .._runtime.settings import expect_search, whole_number
+from .._runtime.settings import expect_search
 from .printing import printable
 
 
@@ -116,8 +117,7 @@ def open_inputs(args: Namespace, writes: Contents, expected: Selection | None = 
 
 def inputs_for(model: Labeller, args: Namespace, writes: Contents) -> tuple[Labeller, Inputs]:
     """Inputs that have the model's columns, and the model as it takes them."""
-    embedded = model.centers.shape[1]
-    raw = embedded if model.embed_op is None else len(model.embed_op)
+    embedded, raw = model.centers.shape[1], model._placement.input_width
     width, other = (embedded, raw) if args.embedded else (raw, embedded)
     if args.embedded and model.embed_op is not None:
         model = model._for_embedded_rows()

@@ -10,13 +10,15 @@ import numpy as np
 
 from .._backends.metrics import Metric
 from .._backends.protocol import Array, Query, winners_query
+from .._backends.results import new_results
 from .._backends.sums import HELD, LOST, ROWS, Tallies, add_sums, zero_tallies
 from .._rows.mapped import RowMap
 from .._rows.partitions import Partition, Partitions
+from .._rows.runs import sum_blocks
 from .._runtime.blas import serial_blas
 from .._runtime.pool import map_ranges
 from .._runtime.settings import active_backend
-from .block_search import BlockSearch, SearchCache, new_results
+from .block_search import BlockSearch, SearchCache
 from .distance_bounds import BoundedSearch, Bounds, BoundsSchedule, drifts_between
 from .groups import GroupedSearch, Groups
 
@@ -105,7 +107,7 @@ def assign_partition(partition: Partition, step: Step) -> tuple[Tallies, int]:
     change, moved = zero_tallies(*shape), list[int]()
 
     def tally(found: tuple[slice, Array, Array], tallies: Tallies) -> int:
-        # Called in row order on one set of sums, so the blocks' sizes leave no mark on the bits.
+        # Called in row order on each set of sums, so the blocks' sizes leave no mark on the bits.
         span, block, new = found
         old = np.full(len(new), -1, np.int32) if step.afresh else kept.assignments[span]
         count = backend.tally(block, old, new, partition.weights[span], tallies)
@@ -127,8 +129,8 @@ def assign_partition(partition: Partition, step: Step) -> tuple[Tallies, int]:
     else:
         search = BlockSearch(rows, step.metric, query)
 
-    def search_block(start: int, stop: int) -> tuple[slice, Array, Array]:
-        span, block = slice(start, stop), rows.block(start, stop)
+    def find(start: int, block: Array) -> tuple[slice, Array, Array]:
+        span = slice(start, start + len(block))
         if isinstance(search, BlockSearch):
             found = search.find(block, state.cache.blocks[start])
         else:
@@ -137,19 +139,19 @@ def assign_partition(partition: Partition, step: Step) -> tuple[Tallies, int]:
             raise rows.invalid(start + found.invalid)
         return span, block, found.winners
 
-    def search_run(start: int, stop: int) -> Tallies:
-        own, blocks = zero_tallies(*shape), max((stop - start) // search.block_size, 1)
-        size = -(-(stop - start) // blocks) if rows.in_place else search.block_size
-        for at in range(start, stop, size):
-            moved.append(tally(search_block(at, min(at + size, stop)), own))
-        return own
+    def add(start: int, block: Array, tallies: Tallies) -> None:
+        moved.append(tally(find(start, block), tallies))
 
     # With many rows for their centres, each run has tallies of its own, so that no thread waits.
     run = max(RUN_PRODUCTS // (shape[0] * (shape[1] + 8)), RUN_ROWS * shape[0])
     with serial_blas():
         if rows.count >= LEAST_RUNS * run:
-            map_ranges(search_run, rows.count, run, partial(add_sums, change))
+            change = sum_blocks(rows, run, partial(zero_tallies, *shape), add, search.block_size)
         else:
-            size = search.block_size
-            map_ranges(search_block, rows.count, size, lambda new: moved.append(tally(new, change)))
+            map_ranges(
+                lambda start, stop: find(start, rows.block(start, stop)),
+                rows.count,
+                search.block_size,
+                lambda found: moved.append(tally(found, change)),
+            )
     return change, sum(moved)

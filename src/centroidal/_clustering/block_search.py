@@ -3,10 +3,9 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-import numpy as np
-
 from .._backends.metrics import Metric
-from .._backends.protocol import NEIGHBOURS, UNUSED, Array, BlockCache, PackedBlock, Query, Results
+from .._backends.protocol import Array, BlockCache, PackedBlock, Query
+from .._backends.results import new_results
 from .._rows.rows import Rows
 from .._runtime.pool import for_ranges
 from .._runtime.settings import active_backend, expect_search
@@ -24,12 +23,6 @@ class Found(NamedTuple):
     winners: Array  # int32: (n,), or (n, k) for NEIGHBOURS
     values: Array  # their distances or losses, for NEIGHBOURS
     invalid: int  # the first such row, or -1
-
-
-def new_results(count: int, query: Query) -> Results:
-    if query.kind == NEIGHBOURS:
-        return Results(np.empty((count, query.k), np.int32), np.empty((count, query.k)))
-    return Results(np.empty(count, np.int32), UNUSED)
 
 
 class BlockSearch:

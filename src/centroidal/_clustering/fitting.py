@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from .._backends.protocol import MAX_CENTERS
 from .._rows.partitions import Partitions
+from .._runtime.arguments import whole_number
 from .._runtime.progress import progress_bar
 from .._runtime.repayment import counted
-from .._runtime.settings import expect_search, whole_number
+from .._runtime.settings import expect_search
 from .coordinates import Coordinates
 from .options import Options, checked_options
 from .samples import Sample

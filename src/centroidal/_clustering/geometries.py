@@ -7,9 +7,14 @@ import numpy as np
 
 from .._backends.forking import no_fork
 from .._backends.protocol import Array
+from .._rows.adapters import in_memory
 from .._rows.checks import real_array
+from .._rows.sources import block_dtype
 from .._rows.types import Floats, RowsLike
+from .._runtime.pool import map_ranges
 from .._runtime.public import public_call
+
+CACHED_VALUES = 2**17
 
 
 class Geometry(Protocol):
@@ -141,7 +146,8 @@ def expectile_loss(
         For other shapes, NaN or infinity.
     """
     inner = geometry_or_euclidean(geometry).inner
-    t, u = real_array(residuals, "residuals"), real_array(index_vectors, "index_vectors")
+    t, u = in_memory(residuals, "residuals"), real_array(index_vectors, "index_vectors")
+    block_dtype(t.dtype, "residuals")
     if t.ndim not in (1, 2) or u.shape not in (t.shape, t.shape[-1:]):
         raise ValueError(
             "residuals must be (d,) or (n, d) and index_vectors (d,) or alike, "
@@ -149,5 +155,21 @@ def expectile_loss(
         )
     if not isinstance(geometry, HilbertGeometry | None):  # it may not broadcast
         u = np.broadcast_to(u, t.shape)
-    squares = np.maximum(inner(t, t), 0)
-    return cast(Floats, (squares + np.sqrt(squares) * inner(t, u)) / 2)
+
+    def losses_of(t: Array, u: Array) -> Array:
+        t = t.astype(np.float64, order="C", copy=False)
+        with np.errstate(invalid="ignore"):
+            squares = np.maximum(inner(t, t), 0)
+            losses: Array = (squares + np.sqrt(squares) * inner(t, u)) / 2
+        if not np.isfinite(losses).all():
+            real_array(t, "residuals")  # which refuses NaN and infinity
+        return losses
+
+    step = max(CACHED_VALUES // max(t.shape[-1], 1), 1)
+    if t.ndim == 1 or len(t) <= step:
+        return losses_of(t, u)
+    parts: list[Array] = []
+    map_ranges(
+        lambda a, b: losses_of(t[a:b], u[a:b] if u.ndim == 2 else u), len(t), step, parts.append
+    )
+    return np.concatenate(parts)

@@ -4,20 +4,21 @@ That is not the nearest centre overall, so only the warm-up uses it. The groups 
 goes, so that no border lasts.
 """
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from .._backends.metrics import Metric
 from .._backends.protocol import NEIGHBOURS, UNUSED, Array, Plan, Query, Search, winners_query
+from .._backends.results import new_results
 from .._backends.sums import ROWS, zero_tallies
 from .._rows.driver import run_job
+from .._rows.ranking import positions_by_value
 from .._rows.rows import Rows
 from .._rows.searching import search_job
 from .._runtime.pool import for_ranges
 from .._runtime.settings import active_backend
-from .block_search import Found, new_results
+from .block_search import Found
 
 GROUP_SIZE = 192  # centres, on average
 LEAST_GROUPED = 2**18  # centres times columns; below, an exact search costs little more
@@ -67,8 +68,8 @@ def group_centers(centers: Array, rng: np.random.Generator) -> Groups | None:
 
 def _members(groups: Array, count: int) -> list[Array]:
     """The positions that hold each group's number."""
-    order = groups.astype(np.min_scalar_type(count)).argsort(kind="stable")
-    return [order[a:b] for a, b in pairwise(groups[order].searchsorted(np.arange(count + 1)))]
+    narrow = np.min_scalar_type(count)  # which NumPy sorts by radix
+    return positions_by_value(groups.astype(narrow), np.arange(count, dtype=narrow))
 
 
 class GroupedSearch:

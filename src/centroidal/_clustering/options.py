@@ -1,12 +1,10 @@
 """The options that every fit shares."""
 
-import math
 from collections.abc import Callable
-from numbers import Real
 from typing import Any, NamedTuple
 
 from .._backends.protocol import Array
-from .._runtime.settings import whole_number
+from .._runtime.arguments import at_least_zero, whole_number
 from .efforts import EFFORTS
 from .seeding import kmeans_plus_plus, random_rows
 
@@ -51,9 +49,8 @@ def checked_options(options: Options) -> Options:
         raise ValueError(
             f'init must be "auto", "k-means++", "random" or an array, not {options.init!r}'
         )
-    tol = options.tol
-    if not (tol is None or (isinstance(tol, Real) and 0 <= tol < math.inf)):
-        raise ValueError(f"tol must be a finite number, at least 0, not {tol!r}")
+    if options.tol is not None:
+        at_least_zero(options.tol, "tol")
     return options._replace(
         n_init=whole_number(options.n_init, "n_init", 1),
         max_iter=whole_number(options.max_iter, "max_iter", 1),

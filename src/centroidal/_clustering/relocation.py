@@ -12,18 +12,19 @@ import numpy as np
 
 from .._backends.metrics import Metric
 from .._backends.protocol import NEIGHBOURS, Array, Query
-from .._backends.sums import WEIGHT, Tallies, zero_tallies
+from .._backends.sums import WEIGHT, Tallies, total_of, zero_tallies
 from .._rows.driver import run_job
 from .._rows.mapped import RowMap
-from .._rows.partitions import Partition, Partitions, sum_blocks
+from .._rows.partitions import Partition, Partitions
 from .._rows.rows import Rows
+from .._rows.runs import sum_blocks
 from .._rows.searching import neighbours_job
 from .._runtime.settings import active_backend
 from .groups import GroupedSearch, Groups
 
 PARTNERS = 4  # nearest centres, itself included, among which a centre looks for a merger
 SPLIT_STEPS = 2
-RUN_VALUES = 2**17  # fixes where partial sums meet, and so their bits
+SPLIT_RUN_VALUES = 2**17  # fixes where partial sums meet, and so their bits
 
 
 class Splits(NamedTuple):
@@ -67,7 +68,7 @@ def _tally_halves(partition: Partition, points: Array, axes: Array) -> Tallies:
         halves, nowhere = 2 * clusters + (heights > 0), np.full(len(block), -1, np.int32)
         backend.tally(block, nowhere, halves, partition.weights[span], tallies)
 
-    size = max(RUN_VALUES // width, 16 * count)
+    size = max(SPLIT_RUN_VALUES // width, 16 * count)
     return sum_blocks(rows, size, partial(zero_tallies, 2 * count, width), add)
 
 
@@ -78,10 +79,9 @@ def find_splits(
     count, width = means.shape
     points, axes = means, np.tile(rng.random(width) - 0.5, (count, 1))
     for _ in range(SPLIT_STEPS):
-        first, *others = partitions.each(_tally_halves, points, axes, maps=maps, read_only=True)
-        weights = sum((t.scalars[WEIGHT] for t in others), first.scalars[WEIGHT]).reshape(count, 2)
-        halves = sum((t.vector for t in others), first.vector).reshape(count, 2, width)
-        halves /= weights[:, :, None]
+        sums = total_of(partitions.each(_tally_halves, points, axes, maps=maps, read_only=True))
+        weights = sums.scalars[WEIGHT].reshape(count, 2)
+        halves = sums.vector.reshape(count, 2, width) / weights[:, :, None]
         whole = ~weights.all(axis=1)
         halves[whole] = means[whole, None]
         axes = halves[:, 1] - halves[:, 0]

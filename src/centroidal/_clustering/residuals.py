@@ -7,9 +7,10 @@ import numpy as np
 
 from .._backends.metrics import Metric
 from .._backends.protocol import Array
-from .._backends.sums import ResidualSums, zero_residual_sums
+from .._backends.sums import ResidualSums, total_of, zero_residual_sums
 from .._rows.mapped import RowMap, UnitLength, apply_maps
-from .._rows.partitions import Partition, Partitions, sum_blocks
+from .._rows.partitions import Partition, Partitions
+from .._rows.runs import sum_blocks
 from .._runtime.settings import active_backend
 from .coordinates import Coordinates
 
@@ -42,9 +43,7 @@ def residual_sums(
 ) -> ResidualSums:
     """Over all rows, by the assignments that the partitions hold or `together` as one cluster."""
     results = partitions.each(_sum_partition, metric, together, maps=maps, read_only=True)
-    total = results[0] if results else zero_residual_sums(*metric.centers.shape)
-    for result in results[1:]:
-        total = ResidualSums(*map(np.add, total, result))
+    total: ResidualSums = total_of(results or [zero_residual_sums(*metric.centers.shape)])
     check_sums(np.concatenate(total, axis=None))
     return total
 

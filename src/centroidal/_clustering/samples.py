@@ -13,7 +13,7 @@ from .._rows.partitions import Partition, Partitions
 from .._rows.rows import Rows
 from .._runtime.pool import map_ranges
 from .coordinates import Coordinates
-from .residuals import check_sums
+from .sampling import by_partition, mass_edges
 
 MOST_VALUES = 2**27  # in a sample, which is held in memory
 LEAST_SHRINKAGE = 3  # a sample of over a third of the rows is not worth its copy
@@ -51,14 +51,9 @@ def _positions(partitions: Partitions, size: int, rng: np.random.Generator) -> A
     """Sorted, and drawn in proportion to weight: a heavy row repeats."""
     if not partitions.weighted:
         return _stratified(partitions.count, size, rng)
-    edges = np.add.accumulate([0.0, *partitions.each(_total_weight, read_only=True)])
-    if not edges[-1]:
-        raise ValueError("sample_weight is zero for every row")
-    check_sums(edges)
+    edges = mass_edges(partitions.each(_total_weight, read_only=True))
     marks = (np.arange(size) + rng.random(size)) * (edges[-1] / size)
-    marks = np.minimum(marks, np.nextafter(edges[-1], 0))
-    cuts, firsts = marks.searchsorted(edges), enumerate(partitions.firsts)
-    shares = {first: marks[cuts[i] : cuts[i + 1]] - edges[i] for i, first in firsts}
+    shares = by_partition(partitions, edges, np.minimum(marks, np.nextafter(edges[-1], 0)))
     return np.concatenate(partitions.each(_at_marks, shares, read_only=True))
 
 
@@ -120,8 +115,7 @@ class Samples:
 
             def map_block(start: int, stop: int) -> None:
                 taken[start:stop] = block = rows.block(start, stop)
-                if not (finite := np.isfinite(block).all(axis=1)).all():
-                    raise rows.invalid(start + int(finite.argmin()))
+                rows.check(start, block)
 
             with drawn_from(partitions.name, partitions.shape, positions):
                 map_ranges(map_block, rows.count, rows.block_size(0))

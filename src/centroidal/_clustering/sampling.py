@@ -100,6 +100,21 @@ def retire(partition: Partition, positions: Array) -> float:
     return total_mass(partition)
 
 
+def mass_edges(masses: list[float]) -> Array:
+    """Where each partition starts along the running mass, and where the last ends."""
+    edges = np.add.accumulate([0.0, *masses])
+    if not edges[-1]:
+        raise ValueError("sample_weight is zero for every row")
+    check_sums(edges)
+    return edges
+
+
+def by_partition(partitions: Partitions, edges: Array, marks: Array) -> dict[int, Array]:
+    """Each one's share of the sorted marks, from its own start, by its first row."""
+    cuts, firsts = marks.searchsorted(edges), enumerate(partitions.firsts)
+    return {first: marks[cuts[i] : cuts[i + 1]] - edges[i] for i, first in firsts}
+
+
 def draw_rows(
     partitions: Partitions,
     coordinates: Coordinates,
@@ -108,17 +123,11 @@ def draw_rows(
     rng: np.random.RandomState,
 ) -> Draws:
     """`count` independent draws, in random order. `masses` has each partition's total."""
-    edges = np.add.accumulate([0.0, *masses])
-    if not edges[-1]:
-        raise ValueError("sample_weight is zero for every row")
-    check_sums(edges)
+    edges = mass_edges(masses)
     marks = rng.random_sample(count) * math.nextafter(edges[-1], 0)
     order = marks.argsort()
     marks, ranks = marks[order], order.argsort()
-    cuts = marks.searchsorted(edges)
-    shares = {
-        first: marks[cuts[i] : cuts[i + 1]] - edges[i] for i, first in enumerate(partitions.firsts)
-    }
+    shares = by_partition(partitions, edges, marks)
     results = partitions.each(_draw, shares, maps=coordinates.of_rows, read_only=True)
     positions, costs, rows = zip(*results, strict=True)
     return Draws(

@@ -6,8 +6,9 @@ import numpy as np
 
 from .._backends.metrics import Metric
 from .._backends.protocol import UNUSED, Array
-from .._rows.partitions import Partition, Partitions, sum_blocks
+from .._rows.partitions import Partition, Partitions
 from .._rows.rows import Rows
+from .._rows.runs import sum_blocks
 from .._runtime.blas import serial_blas
 from .._runtime.pool import map_ranges
 from .._runtime.settings import active_backend

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from .._rows.adapters import adapt
+from .._rows.columns import only_numbered
 from .._runtime.extras import require
 from .hdf5 import dataset_layout
 from .row_file import Layout, Selection, choose_array
@@ -43,4 +44,4 @@ def _genes(file: Any, key: str) -> tuple[str, ...]:
     variables = file["raw/var" if key == "raw/X" else "var"]
     index = variables[variables.attrs["_index"]]
     names = tuple((index if hasattr(index, "asstr") else index["values"]).asstr()[:])
-    return () if all(name == str(j) for j, name in enumerate(names)) else names
+    return () if only_numbered(names) else names

@@ -19,8 +19,8 @@ from .._rows.rows import check_finite as check_rows
 from .._rows.searching import neighbours_job, search_job
 from .._rows.sources import block_dtype
 from .._rows.types import Diagnosed, Floats, Labels, RowsLike
+from .._runtime.arguments import whole_number
 from .._runtime.public import public_call
-from .._runtime.settings import whole_number
 from .judges import judge_rule
 from .rule import LabelOptions, OnInvalid, checked_rule, label_job
 
@@ -233,9 +233,10 @@ def nearest(
         If an array does not hold real numbers.
     """
     matrix, maps = checked_centers(centers), coordinates_of_metric(metric).of_rows
-    if maps:
+    k, scaled = whole_number(k, "k", 1, len(matrix)), apply_maps(matrix, maps)
+    if maps and np.isnan(scaled[:, 0]).any():
         check_rows(mapped(Rows(matrix, "centers"), maps))
-    job = neighbours_job(Metric(apply_maps(matrix, maps)), whole_number(k, "k", 1, len(matrix)))
+    job = neighbours_job(Metric(scaled), k)
     job.maps = maps
     indices, squares = run_job(_matching(job, centers), rows)
     return indices, squares

@@ -9,7 +9,7 @@ from .._backends.protocol import Array
 from .._rows.errors import drawn_from
 from .._rows.partitions import Partition, Partitions
 from .._rows.rows import Rows, check_finite
-from .._runtime.settings import whole_number
+from .._runtime.arguments import whole_number
 
 MOST_HELD_OUT_VALUES = 2**24  # they are held in memory
 MOST_PROBED_VALUES = 2**25  # and so are these
@@ -54,6 +54,8 @@ def split_rows(
         raise ValueError(
             f"{n_clusters:,} clusters at this coverage need at least {n_clusters + needed:,} "
             f"rows, {needed:,} of them for calibration, but there are {count:,}"
+            + "; a lower coverage needs fewer, and 1 needs none"
+            * bool(needed)
         )
     useful = min(count // 10, MOST_HELD_OUT_VALUES // width, 100_000, count - n_clusters)
     held = max(useful, needed) if needed else 0

@@ -6,8 +6,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from .._runtime.arguments import whole_number
 from .._runtime.atomic import StrPath
-from .._runtime.settings import whole_number
 
 ARRAY_SHA256_DEFINITION = "sha256(dtype.str + json(list(shape)) + C-order bytes)"
 BLOCK = 16 * 1024**2

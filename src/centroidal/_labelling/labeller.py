@@ -23,9 +23,9 @@ from .._rows.errors import InvalidRowError
 from .._rows.partitions import Partitions
 from .._rows.searching import neighbours_job
 from .._rows.types import Diagnosed, Floats, Labels, RandomSeed, RowsLike
+from .._runtime.arguments import whole_number
 from .._runtime.atomic import StrPath
 from .._runtime.public import public_call
-from .._runtime.settings import whole_number
 from .._selection.farthest import farthest_rows
 from .._selection.representatives import nearest_members
 from . import model_file

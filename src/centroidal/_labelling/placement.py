@@ -27,6 +27,10 @@ class Placement(NamedTuple):
     residual_origin: Array | None
     residual_weight: float
 
+    @property
+    def input_width(self) -> int:
+        return int(self.centers.shape[1] if self.embed_op is None else len(self.embed_op))
+
     def embedded_space(self) -> ModelSpace:
         return embedded_space(Metric(self.centers, self.indices), self.normalize, self.factor)
 

@@ -13,7 +13,7 @@ from .._rows.checks import real_array
 from .._rows.driver import RowJob
 from .._rows.searching import search_job
 from .._rows.types import Diagnosed
-from .._runtime.settings import whole_number
+from .._runtime.arguments import whole_number
 
 OnInvalid = Literal["raise", "ood"]
 LEFT_OUT = -2  # the label of a row that the command's mask does not keep
@@ -47,10 +47,8 @@ class Rule(NamedTuple):
             return np.asarray(np.maximum(self.lambda_open * self.scales, math.ulp(0)))
 
     def query(self, kind: int, k: int) -> Query:
-        if self.scales is None:
-            return Query(kind, k, self.lambda_open, self.codes, UNUSED, self.in_order)
-        thresholds = self.thresholds()
-        return Query(kind, k, float(thresholds.max()), self.codes, thresholds, self.in_order)
+        query = Query(kind, k, self.lambda_open, self.codes, UNUSED, self.in_order)
+        return query if self.scales is None else query.with_thresholds(self.thresholds())
 
 
 def checked_rule(count: int, lambda_open: Any, local_of_old: Any, offset: Any) -> Rule:

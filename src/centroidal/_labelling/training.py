@@ -19,7 +19,7 @@ from .._rows.columns import check_columns, column_notes
 from .._rows.dask_partitions import partitions_to_fit
 from .._rows.mapped import LinearMap
 from .._rows.partitions import Partitions
-from .._runtime.settings import whole_number
+from .._runtime.arguments import whole_number
 from .calibration import rows_needed
 from .holding_out import Split, split_rows
 from .placement import Placement, is_orthonormal
@@ -102,8 +102,7 @@ def _like_earlier(training: Training, everything: Partitions) -> Training:
     """Cluster ids mean the same only in the same space, so an update keeps the earlier one's."""
     earlier, notes = training.earlier, training.earlier.notes
     metric = "cosine" if earlier.normalize else "euclidean"
-    width = earlier.centers.shape[1] if earlier.embed_op is None else len(earlier.embed_op)
-    check_width("rows", everything.width, width, " by the model to update")
+    check_width("rows", everything.width, earlier._placement.input_width, " by the model to update")
     check_columns(everything.columns, notes)
     if training.n_clusters < len(earlier.centers):
         raise ValueError(

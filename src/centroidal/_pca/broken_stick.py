@@ -6,7 +6,7 @@ import numpy as np
 
 from .._backends.protocol import Array
 from .._rows.types import Floats, RowsLike
-from .._runtime.settings import whole_number
+from .._runtime.arguments import whole_number
 
 
 def broken_stick(segments: int) -> Floats:

@@ -9,9 +9,10 @@ from .._backends.forking import no_fork
 from .._backends.protocol import Array, is_block
 from .._rows.dask_partitions import partitions_to_fit
 from .._rows.partitions import Partition, Partitions
+from .._runtime.arguments import whole_number
 from .._runtime.blas import serial_blas
 from .._runtime.pool import for_ranges, map_ranges
-from .._runtime.settings import active_threads, config, whole_number
+from .._runtime.settings import active_threads, config
 
 MAX_PCA_WIDTH = 16_384  # the matrix takes 2 GB
 BLOCK_BYTES = 2**27  # of centred rows, over all threads
@@ -101,9 +102,7 @@ def _scatter(
                 product = np.dot(centred.T, centred)
             products = product if products is None else _total([products, product])
         if not np.isfinite(total).all():
-            finite = np.isfinite(rows.block(start, stop)).all(axis=1)
-            if not finite.all():
-                raise rows.invalid(start + int(finite.argmin()))
+            rows.check(start, rows.block(start, stop))
         return [len(block), total, np.zeros((width, width)) if products is None else products]
 
     @np.errstate(all="ignore")

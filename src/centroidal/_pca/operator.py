@@ -14,10 +14,10 @@ from .._rows.driver import RowJob, run_job
 from .._rows.mapped import LinearMap
 from .._rows.partitions import Partitions
 from .._rows.types import Floats, RowsLike
+from .._runtime.arguments import whole_number
 from .._runtime.pool import PARALLEL_SECONDS
 from .._runtime.prepared import PerBackend
 from .._runtime.public import public_call
-from .._runtime.settings import whole_number
 from .broken_stick import broken_stick_dim
 from .covariance import covariance_of, pca_partitions
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._runtime.settings import whole_number
+from .._runtime.arguments import whole_number
 from .operator import PCAPolicy
 
 

@@ -14,8 +14,8 @@ from .._rows.driver import run_job
 from .._rows.errors import InvalidRowError, index_of
 from .._rows.rows import Rows
 from .._rows.types import Diagnosed, RowsLike
+from .._runtime.arguments import whole_number
 from .._runtime.public import public_call
-from .._runtime.settings import whole_number
 from .clusters import ClusterTally
 from .summarizer import BLOCK, Summarizer, result_batches
 from .summary import Summary

@@ -15,9 +15,9 @@ from .._rows.errors import index_of
 from .._rows.ranking import least_positions
 from .._rows.sources import read_range
 from .._rows.types import RowsLike
+from .._runtime.arguments import whole_number
 from .._runtime.public import public_call
 from .._runtime.scratch import Spool
-from .._runtime.settings import whole_number
 from .summary import Summary
 
 LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)

@@ -32,7 +32,7 @@ def column_names(data: Any) -> list[str]:
     if library in FRAMES or library == "dask" or isinstance(data, OpenedRows):
         is_arrow = hasattr(type(data), "column_names")
         names = data.column_names if is_arrow else getattr(data, "columns", [])
-    elif library == "anndata" and not _numbered(genes := getattr(data, "var_names", [])):
+    elif library == "anndata" and not only_numbered(genes := getattr(data, "var_names", [])):
         names = genes
     return list(map(str, names)) if len(names) > 1 else []
 
@@ -46,7 +46,7 @@ def _shared_names(frames: Sequence[Any]) -> list[str]:
     return shared
 
 
-def _numbered(names: Sequence[str]) -> bool:
+def only_numbered(names: Sequence[str]) -> bool:
     return all(name.removeprefix("column_") == str(j) for j, name in enumerate(names))
 
 
@@ -66,7 +66,7 @@ def column_notes(names: Sequence[str]) -> dict[str, Any]:
 def notes_of_centers(centers: Any) -> dict[str, Any]:
     """`column_notes` for a frame of centres, unless its library only numbered the columns."""
     names = column_names(centers)
-    return {} if _numbered(names) else column_notes(names)
+    return {} if only_numbered(names) else column_notes(names)
 
 
 def check_columns(names: Sequence[str], notes: Mapping[str, Any], name: str = "rows") -> None:

@@ -11,8 +11,6 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from .._backends.protocol import UNUSED, Array
-from .._backends.sums import add_sums
-from .._runtime.pool import map_ranges
 from .._runtime.scratch import has_room_for
 from .columns import column_names
 from .held import unpacked_rows
@@ -106,27 +104,3 @@ class Partitions:
 
 def _take(partition: Partition, positions: Array) -> Array:
     return partition.rows.take(partition.own(positions))
-
-
-def sum_blocks(
-    rows: Rows, size: int, zeros: Callable[[], Result], add: Callable[[int, Array, Result], None]
-) -> Result:
-    """The total of `add(start, block, sums)` over runs of `size` rows, merged in order.
-
-    `sums` is a tuple of arrays. The bits depend on `size` and a store's chunks alone, provided
-    that `add` works in row order.
-    """
-    size = rows.whole_chunks(size)
-    step = size if rows.in_place else rows.block_size(0, size)
-
-    def add_run(start: int, stop: int) -> Result:
-        sums = zeros()
-        for at in range(start, stop, step):
-            add(at, rows.block(at, min(at + step, stop)), sums)
-        return sums
-
-    if rows.count <= size:
-        return add_run(0, rows.count)
-    total = zeros()
-    map_ranges(add_run, rows.count, size, lambda sums: add_sums(total, sums))
-    return total

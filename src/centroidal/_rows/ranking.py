@@ -1,4 +1,6 @@
-"""The few least of many values."""
+"""The few least of many values, and the positions of equal ones."""
+
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,3 +15,10 @@ def least_positions(values: Array, count: int) -> Array:
     bound = np.fmin(np.partition(values, rank)[rank], np.inf)
     below, tied = np.flatnonzero(values < bound), np.flatnonzero(values == bound)
     return np.concatenate([below[values[below].argsort(kind="stable")], tied[: count - len(below)]])
+
+
+def positions_by_value(values: Array, distinct: Array) -> list[Array]:
+    """For each of the sorted `distinct` values, where it is. They must include all there are."""
+    order = values.argsort(kind="stable")
+    edges = [*values[order].searchsorted(distinct).tolist(), len(order)]
+    return [order[a:b] for a, b in pairwise(edges)]

@@ -17,6 +17,7 @@ COPY_BYTES = 2**24  # of converted blocks, shared among
 SHARING_THREADS = 8  # at most so many threads; with smaller shares, Python's time would show
 COPY_SECONDS = 2e-10  # for each byte read or written
 STORED_CHUNK_BYTES = 2**27  # a larger chunk of a stored array is read in parts
+FEW_ROWS = 4096  # to gather on one thread
 
 
 def block_bytes() -> int:
@@ -30,13 +31,15 @@ def to_block(array: Array, name: str) -> Array:
 
 
 def _gathered(block: Array, positions: Array) -> Array:
+    if len(positions) < FEW_ROWS:
+        return block.take(positions, axis=0)
     taken = np.empty((len(positions), block.shape[1]), block.dtype)
 
     def gather(start: int, stop: int) -> None:
-        block.take(positions[start:stop], 0, taken[start:stop], "clip")  # which needs no buffer
+        taken[start:stop] = block.take(positions[start:stop], axis=0)
 
     row_seconds = COPY_SECONDS * (64 + 2 * block.strides[0])
-    map_ranges(gather, len(taken), range_size(len(taken), row_seconds))
+    map_ranges(gather, len(taken), min(range_size(len(taken), row_seconds), FEW_ROWS))
     return taken
 
 
@@ -121,6 +124,11 @@ class Rows:
         """One that holds every valid row, even if the source declares too narrow a one."""
         return np.result_type(self.dtype, self.sample())
 
+    def check(self, start: int, block: Array) -> None:
+        """Raise if this block of them, or of their results, is not finite."""
+        if not (finite := np.isfinite(block)).all():
+            raise self.invalid(start + int(finite.all(axis=1).argmin()))
+
     def invalid(self, row: int) -> InvalidRowError:
         """The error for a row that a pass could not handle."""
         cause = "holds NaN or infinity"
@@ -130,8 +138,5 @@ class Rows:
 
 
 def check_finite(rows: Rows) -> None:
-    def check(start: int, stop: int) -> None:
-        if not (finite := np.isfinite(rows.block(start, stop))).all():
-            raise rows.invalid(start + int(finite.all(axis=1).argmin()))
-
-    map_ranges(check, rows.count, rows.block_size(COPY_SECONDS * rows.width))
+    size = rows.block_size(COPY_SECONDS * rows.width)
+    map_ranges(lambda start, stop: rows.check(start, rows.block(start, stop)), rows.count, size)

@@ -1,7 +1,6 @@
 """Which back end runs, on how many threads."""
 
 import functools
-import operator
 import os
 import warnings
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import Any, Literal
 from .. import _backends
 from .._backends.forking import no_fork
 from .._backends.protocol import Backend, CompileError
+from .arguments import whole_number
 from .repayment import PRICES, is_repaid, repaid
 
 BACKENDS = ("auto", "numba", "numpy")
@@ -25,17 +25,6 @@ _SHARE = os.environ.get("OMP_NUM_THREADS", "")
 _backend: ContextVar[str | None] = ContextVar("centroidal_backend", default=None)
 _threads: ContextVar[int | None] = ContextVar("centroidal_threads", default=None)
 _numba_faults: list[Exception] = []
-
-
-def whole_number(value: Any, name: str, least: int, most: int | None = None) -> int:
-    """`value` as an int. NumPy integers pass; booleans and floats do not."""
-    if type(value) is bool or not hasattr(value, "__index__"):
-        raise ValueError(f"{name} must be a whole number, not {value!r}")
-    number = operator.index(value)
-    if number < least or (most is not None and number > most):
-        allowed = f"at least {least}" if most is None else f"from {least} to {most:,}"
-        raise ValueError(f"{name} must be {allowed}, not {number}")
-    return number
 
 
 def _backend_name(name: str, source: str) -> str:

@@ -1,8 +1,6 @@
 """For each row, the first earlier one that is nearly the same."""
 
 import math
-from itertools import pairwise
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,8 +11,10 @@ from .._clustering.coordinates import MetricName, coordinates_of_metric
 from .._rows.adapters import in_memory
 from .._rows.held import held, unpacked_rows
 from .._rows.mapped import mapped
+from .._rows.ranking import positions_by_value
 from .._rows.rows import Rows, check_finite
 from .._rows.types import RowsLike
+from .._runtime.arguments import at_least_zero
 from .._runtime.blas import serial_blas
 from .._runtime.pool import for_ranges
 from .._runtime.public import public_call
@@ -56,8 +56,7 @@ def near_duplicates(
     TypeError
         If the rows are not real numbers.
     """
-    if not (isinstance(threshold, Real) and 0 <= threshold < math.inf):
-        raise ValueError(f"threshold must be a finite number, at least 0, not {threshold!r}")
+    threshold = at_least_zero(threshold, "threshold")
     given, maps = Rows(rows), coordinates_of_metric(metric).of_rows
     groups = _groups(labels, given.shape)
     firsts = np.full(given.count, -1, np.int64)
@@ -70,7 +69,7 @@ def near_duplicates(
 
     def search(start: int, stop: int) -> None:
         for positions in groups[start:stop]:
-            found = first_within(_members(source, positions), float(threshold))
+            found = first_within(_members(source, positions), threshold)
             firsts[positions] = np.where(found < np.arange(len(found)), positions[found], -1)
 
     # Small groups share the threads out among them; a large one uses them all itself.
@@ -93,10 +92,8 @@ def _groups(labels: Any, shape: tuple[int, ...]) -> list[Array]:
         raise ValueError(
             f"labels must be integers of shape {shape}, not {values.dtype} {values.shape}"
         )
-    order = values.argsort(axis=None, kind="stable")
-    ordered = values.ravel()[order]
-    edges = [0, *(1 + np.flatnonzero(ordered[1:] != ordered[:-1])).tolist(), len(order)]
-    return sorted((order[a:b] for a, b in pairwise(edges) if b - a > 1), key=len)
+    groups = positions_by_value(values.ravel(), np.unique(values))
+    return sorted((group for group in groups if len(group) > 1), key=len)
 
 
 def _members(rows: Rows, positions: Array) -> Array:

@@ -41,9 +41,7 @@ class Sieve:
 
     def set_thresholds(self, thresholds: Array) -> None:
         """They hold for blocks that have not begun."""
-        self._query = self._query._replace(
-            lambda_open=float(thresholds.max()), thresholds=thresholds
-        )
+        self._query = self._query.with_thresholds(thresholds)
 
     def run(self, first: int, last: int, keep: Callable[[Caught], object]) -> None:
         """Hand what it catches among rows `first:last` to `keep`, in order."""

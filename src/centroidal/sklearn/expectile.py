@@ -16,7 +16,7 @@ from .._backends.protocol import Array
 from .._clustering.api import assign_expectile, expectile_clustering
 from .._clustering.coordinates import coordinates_of_factor, factor_of
 from .._clustering.geometries import expectile_loss
-from .._runtime.settings import whole_number
+from .._runtime.arguments import whole_number
 from ._fitting import best_fit, total, warn_of_empty_clusters, weights_of
 from ._validation import all_or_nothing, validated
 

@@ -16,7 +16,7 @@ from .._labelling.training import Training, train
 from .._rows.columns import column_notes, refuse_keys
 from .._rows.rows import Rows, check_finite
 from .._rows.types import Floats
-from .._runtime.settings import whole_number
+from .._runtime.arguments import whole_number
 from ._validation import all_or_nothing, validated
 
 FOLDS = 10  # for calibrating on few rows

@@ -46,5 +46,5 @@ class PolicyPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         X = validated(self, X)
         projected = self.operator_.project(X)
         if not np.isfinite(projected).all():
-            raise Rows(X, "X").invalid(int(np.isfinite(projected).all(axis=1).argmin()))
+            Rows(X, "X").check(0, projected)
         return projected

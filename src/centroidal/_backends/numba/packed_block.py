@@ -5,7 +5,7 @@ import numpy as np
 from ..metrics import Metric
 from ..protocol import Array, Query, Results
 from .cpu import TILE
-from .gate import admit, admit_search, optional
+from .gate import admit, admit_search
 from .kernels.expectile import tilts_of
 from .kernels.flat import search_all
 from .kernels.panels import panel_of, scaling_of
@@ -49,12 +49,6 @@ class PackedBlock:
         return invalid if invalid < len(block) else -1
 
     def reduce_costs(self, centers: Array, costs: Array, weights: Array, gains: Array) -> None:
-        block, bits, rows, (count, width) = self._block, self._bits, len(self._block), centers.shape
-        admit(
-            block, width, (costs, np.float64, rows), optional(weights, rows), optional(gains, count)
-        )
-        kernel, panel = (
-            reduce_costs[block.dtype, centers.dtype, bits],
-            panel_of(centers, self._scaling, bits),
-        )
-        kernel(block, centers, panel, costs, weights, gains, self._scratch(bits))
+        admit(self._block, centers.shape[1])
+        panel, scratch = panel_of(centers, self._scaling, self._bits), self._scratch(self._bits)
+        reduce_costs(self._block, centers, panel, costs, weights, gains, scratch)

@@ -14,7 +14,7 @@ class Screen(NamedTuple):
     packing_instructions: int  # to pack one value of a register's worth of rows
     key_instructions: int  # to turn a register of dot products into keys
     usual_rechecks: float  # for each neighbour of each row
-    levels: int = 0  # the integer that a vector's largest magnitude becomes
+    levels: int = 0  # the most that a vector's largest magnitude becomes
     unsigned_rows: bool = False  # the dot product wants the rows' items offset by 128
     coarse: bool = False  # ordinary rows can defeat it, so it runs only on a budget
     short_sums: bool = False  # each half of a word is summed in 16 bits, for SPAN words at a time

@@ -7,7 +7,7 @@ import numpy as np
 from ..metrics import Metric
 from ..protocol import NEIGHBOURS, Array, Earlier, ForRanges, Query, Results
 from .cpu import TILE
-from .gate import admit, optional
+from .gate import admit
 from .kernels.seeding_costs import reduce_costs
 from .kernels.within import lower_firsts
 from .kernels.workspace import MAX_NEIGHBOURS, WORKSPACE
@@ -54,14 +54,9 @@ class Search(Methods):
         return Plan(self, self.ladder(load, sample), load, for_ranges, plan_for)
 
     def reduce_costs(self, block: Array, costs: Array, weights: Array, gains: Array) -> None:
-        centers, rows, (count, width) = self.metric.centers, len(block), (self._count, self._width)
-        admit(
-            block, width, (costs, np.float64, rows), optional(weights, rows), optional(gains, count)
-        )
-        method = cost_model.unplanned(count, width, False)[0]
-        panel, scratch = self.prepare(method), WORKSPACE.scratch(width)
-        kernel = reduce_costs[block.dtype, centers.dtype, method.bits]
-        kernel(block, centers, panel, costs, weights, gains, scratch)
+        panel = self.prepare(cost_model.unplanned(self._count, self._width, False)[0])
+        scratch = WORKSPACE.scratch(self._width)
+        reduce_costs(block, self.metric.centers, panel, costs, weights, gains, scratch)
 
     def lower_firsts(self, sketch: Array, own: Array, earlier: Earlier, firsts: Array) -> None:
         (rows, positions, _), count, width = earlier, self._count, self._width

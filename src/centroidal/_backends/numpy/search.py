@@ -18,7 +18,7 @@ from ..protocol import (
     Query,
     Results,
 )
-from ..results import thresholds_of, write_results
+from ..results import paired_squares, thresholds_of, write_results
 
 SCORES = 2**19  # held at a time; twice as many for wide rows, whose products need the size
 VALUES = 2**17  # row values widened at a time
@@ -160,9 +160,7 @@ class Search:
         return values
 
     def measure(self, rows: Array, center: Array) -> Array:
-        """The definition, for each row and its own centre."""
-        steps = np.subtract(rows, self.centers.take(center, axis=0), dtype=np.float64)
-        return np.asarray(np.square(steps, out=steps).sum(axis=-1))
+        return paired_squares(rows, self.centers.take(center, axis=0))
 
     @cached_property
     def panel(self) -> Panel:

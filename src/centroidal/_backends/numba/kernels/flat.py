@@ -11,18 +11,9 @@ from ..simd import full, load
 from .exact import measure, offer, pair_up, scan_lane
 from .expectile import Tilts, tilt_keys
 from .pack import Panel, first_line, pack_rows, word_count
+from .results import close_tile
 from .screen import Keys, Prefetch, fetch_ahead, forget_keys, screen
-from .verify import (
-    Budget,
-    Slots,
-    certify,
-    close_tile,
-    mark_tame,
-    open_tile,
-    recheck,
-    scan_wild,
-    sifted_depth,
-)
+from .verify import Budget, Slots, certify, mark_tame, open_tile, recheck, scan_wild, sifted_depth
 from .workspace import BATCH, BATCH_LINES, SLOTS, Scratch
 
 L2_BYTES = 786_432  # for one run of the panel, which a batch of tiles then shares

@@ -22,8 +22,9 @@ from ..simd import (
 )
 from .exact import measure, pair_up
 from .pack import Panel, pack_rows
+from .results import write_winner
 from .screen import ROUND_UP, TAG, Keys, Prefetch, lower_bound, screen, upper_bound
-from .verify import mark_tame, open_tile, write_winner
+from .verify import mark_tame, open_tile
 from .workspace import SLOTS, Scratch, aligned
 
 MOST_BISECTIONS = 24

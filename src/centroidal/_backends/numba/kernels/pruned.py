@@ -25,6 +25,7 @@ from ..simd import (
 )
 from .exact import from_lane, measure, pair_up
 from .pack import Panel, pack_tile
+from .results import close_tile
 from .screen import (
     ROUND_UP,
     TAG,
@@ -41,7 +42,6 @@ from .verify import (
     Budget,
     Slots,
     certify,
-    close_tile,
     exact_limit,
     mark_tame,
     open_tile,

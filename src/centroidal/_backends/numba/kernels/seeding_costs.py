@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from ...protocol import Array
 from ..cpu import STEP, TILE
+from ..gate import admit, optional
 from ..jit import Kernel, helper
 from ..simd import first_lane, item, load, load_first, store
 from .exact import measure, pair_up
@@ -36,8 +39,23 @@ def _visit(
                     costs[row] = distance
 
 
-@Kernel
 def reduce_costs(
+    block: Array,
+    centers: Array,
+    panel: Panel,
+    costs: Array,
+    weights: Array,
+    gains: Array,
+    scratch: Scratch,
+) -> None:
+    rows, (count, width) = len(block), centers.shape
+    admit(block, width, (costs, np.float64, rows), optional(weights, rows), optional(gains, count))
+    kernel = _reduce_costs[block.dtype, centers.dtype, panel.words.dtype]
+    kernel(block, centers, panel, costs, weights, gains, scratch)
+
+
+@Kernel
+def _reduce_costs(
     rows: Array,
     centers: Array,
     panel: Panel,

@@ -1,15 +1,13 @@
-"""From a screened tile to its results: certify what the bounds decide and recheck the rest."""
+"""From a screened tile to its nearest centres: certify what bounds decide, recheck the rest."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import protocol
 from ...error_bounds import TAME_ROW
 from ...metrics import Metric
-from ...protocol import DIAGNOSTICS, NEIGHBOURS, Array, Query
+from ...protocol import Array, Query
 from ..cpu import TILE
-from ..gate import RawResults
 from ..jit import helper
 from ..simd import (
     convert,
@@ -23,20 +21,16 @@ from ..simd import (
     maximum,
     minimum,
     reinterpret,
-    sqrt,
     store,
     where,
 )
-from .exact import flat_offsets, forget_neighbours, from_lane, measure, offer, pair_up, scan_lane
+from .exact import flat_offsets, forget_neighbours, measure, offer, pair_up, scan_lane
 from .pack import NEVER, Panel
+from .results import ALL_LANES, thresholds_of
 from .screen import ROUND_UP, TAG, lower_bound, upper_bound
 from .workspace import NORM
 
 BY_SLOT = -1  # in place of a first centre: `work.slot_centers` names each slot's centre
-ALL_LANES = (1 << TILE) - 1
-
-is_outside = helper(protocol.is_outside)
-margin_and_gap = helper(protocol.margin_and_gap)
 
 
 class Budget(NamedTuple):
@@ -103,18 +97,11 @@ def exact_limit(work: Any, tile: int, k: int, scale: float) -> Any:
 
 
 @helper
-def _thresholds(query: Query, centers: Any) -> Any:
-    """That of each lane's centre. An idle or invalid lane may hold any number."""
-    if len(query.thresholds):
-        return look_up(query.thresholds, minimum(maximum(centers, 0), len(query.thresholds) - 1))
-    return full(query.lambda_open, TILE, 1)
-
-
-@helper
 def certify(panel: Panel, width: int, query: Query, first: int, work: Any, tile: int) -> int:
     """Settle bare labels from the keys alone, once they cover all centres. Returns those lanes.
 
-    For `close_tile`, a settled lane gets the stand-in distance 0, and if outside the winner -1.
+    For `close_tile`, a settled lane that is outside gets the winner -1. Unless all are settled,
+    those that are get the stand-in distance 0.
     """
     best = load(work.least, 0, TILE)
     upper = upper_bound(best, panel, width, work, tile)
@@ -124,7 +111,7 @@ def certify(panel: Panel, width: int, query: Query, first: int, work: Any, tile:
     # Where the winner is in doubt, only the greatest threshold can prove a row outside.
     threshold = full(np.float32(query.lambda_open * units), TILE, 1)
     if len(query.thresholds):
-        own = convert(_thresholds(query, winners) * units, np.float32)
+        own = convert(thresholds_of(query, winners) * units, np.float32)
         threshold = where(alone, own, threshold)
     inside = alone & (upper * ROUND_UP < threshold)
     outside = (lower_bound(best) > threshold * ROUND_UP + 2.0**-120) & (upper < np.inf)
@@ -173,75 +160,3 @@ def recheck(
             limit = reinterpret(exact_limit(work, tile, k, scale), np.int32) | TAG
         turn += 1
     return rechecks
-
-
-@helper
-def write_winner(results: RawResults, at: int, winner: int) -> None:
-    if len(results.int16):
-        results.int16[np.uint64(at)] = winner
-    elif len(results.int32):
-        results.int32[np.uint64(at)] = winner
-    else:
-        results.int64[np.uint64(at)] = winner
-
-
-@helper
-def _write_labels(
-    query: Query, results: RawResults, winners: Any, count: int, work: Any, tile: int
-) -> None:
-    """A negative winner stands for outside."""
-    first, outside = item(work.members, (tile, 0)), len(query.codes) - 1
-    adjacent = (load(work.members, tile, TILE) == from_lane(work, first)) == ALL_LANES
-    if query.in_order and adjacent and not len(results.int64):
-        labels = where(winners < 0, item(query.codes, outside), winners + item(query.codes, 0))
-        if len(results.int16):
-            store(results.int16, first, convert(labels, np.int16))
-        else:
-            store(results.int32, first, labels)
-        return
-    store(work.neighbours, (tile, 0), where(winners < 0, outside, winners))
-    for lane in range(count):
-        code = item(query.codes, item(work.neighbours, (tile, 0, lane)))
-        write_winner(results, item(work.members, (tile, lane)), code)
-
-
-@helper
-def close_tile(
-    query: Query, results: RawResults, count: int, work: Any, tile: int, invalid: int
-) -> int:
-    """Write the tile's results. Returns its first invalid row if that is before `invalid`.
-
-    Kernels start `invalid` at the row count, so that it is a running minimum.
-    """
-    winners = load(work.neighbours, (tile, 0), TILE)
-    if work.certified[tile] == ALL_LANES:
-        _write_labels(query, results, winners, count, work, tile)
-        return invalid
-    s1 = load(work.distances, (tile, 0), TILE)
-    valid = s1 < np.inf
-    failed = ~valid & (1 << count) - 1
-    while failed:
-        invalid = min(invalid, item(work.members, (tile, first_lane(failed))))
-        failed &= failed - 1
-    if query.kind == NEIGHBOURS:
-        for lane in range(count):
-            at = item(work.members, (tile, lane)) * query.k
-            for rank in range(query.k):
-                center = item(work.neighbours, (tile, rank, lane))
-                write_winner(results, at + rank, center)
-                results.values[at + rank] = item(work.distances, (tile, rank, lane))
-        return invalid
-
-    thresholds = _thresholds(query, winners)
-    kept = valid & ~is_outside(s1, thresholds)
-    _write_labels(query, results, where(kept, winners, -1), count, work, tile)
-    if query.kind == DIAGNOSTICS:
-        s2 = where(-(query.k > 1), load(work.distances, (tile, 1), TILE), np.inf)
-        margin, gap = margin_and_gap(s1, s2, thresholds, sqrt)
-        store(work.distances, (tile, 0), where(valid, margin, np.nan))
-        store(work.distances, (tile, 1), where(valid, gap, np.nan))
-        for lane in range(count):
-            row = item(work.members, (tile, lane))
-            store(results.values, row, load(work.distances, (tile, 0, lane), 1))
-            store(results.gaps, row, load(work.distances, (tile, 1, lane), 1))
-    return invalid

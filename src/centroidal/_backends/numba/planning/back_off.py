@@ -3,6 +3,7 @@
 import itertools
 import threading
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Plan:
         self._limits: dict[object, tuple[Budget, bool]] = {}
         self._rung = 0
         self._blocks = itertools.count(1)
-        self._preparing = threading.Lock()
+        self._preparing, self._seeking = threading.Lock(), threading.Lock()
         self.row_seconds = self._seconds[0]
         self.best_rows = 256 * cost_model.group_count(load.centers) if ladder[0].pruned else 256
         self._prepare(ladder[0])
@@ -119,7 +120,7 @@ class Plan:
         # Later rows may be easier, so now and then a block starts from the top again.
         afresh = not next(self._blocks) % 16
         rung, wary = 0 if afresh else self._rung, wary and (afresh or not self._repeats)
-        start, first_invalid = 0, -1
+        start, first_invalid, known = 0, -1, self._remedy
         while start < len(block):
             method = self._ladder[rung]
             self._prepare(method)
@@ -138,7 +139,10 @@ class Plan:
                 first_invalid = start + invalid
             start += done
             if done < len(rows) and impatient:
-                self._remedy = remedy = self._seek_remedy(block[start : start + 8])
+                with self._seeking:  # it may copy the centres, which one thread is enough for
+                    if self._remedy is known:
+                        self._remedy = self._seek_remedy(block[start : start + 8])
+                remedy = cast(remedies.Find, self._remedy)
                 invalid = remedy(block[start:], query, results.rows(start, len(block)))
                 return start + invalid if first_invalid < 0 <= invalid else first_invalid
             rung += done < len(rows)

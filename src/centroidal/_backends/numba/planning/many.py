@@ -11,7 +11,7 @@ from ..kernels.workspace import WORKSPACE
 from . import cost_model
 from .methods import Methods
 
-MOST_CENTERS = 2**19  # each takes about 300 bytes in each thread
+MOST_CENTERS = 2**19  # each takes 16 bytes a lane, in each thread
 
 
 def suits(metric: Metric) -> bool:

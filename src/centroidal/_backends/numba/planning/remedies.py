@@ -8,7 +8,7 @@ import numpy as np
 
 from ...metrics import Metric
 from ...protocol import NEIGHBOURS, Array, Query, Results
-from ...results import write_results
+from ...results import new_results, paired_squares, write_results
 from ..kernels.workspace import MAX_NEIGHBOURS
 
 Find = Callable[[Array, Query, Results], int]
@@ -21,8 +21,8 @@ HUDDLE = 1e-3  # rows so much nearer each other than the centres tie in a screen
 
 
 def _neighbours(find: Find, rows: Array, k: int) -> tuple[Array, Array]:
-    results = Results(np.empty((len(rows), k), np.int32), np.empty((len(rows), k)))
-    find(rows, Query(NEIGHBOURS, k), results)
+    results = new_results(len(rows), query := Query(NEIGHBOURS, k))
+    find(rows, query, results)
     return results.winners, results.values
 
 
@@ -119,31 +119,33 @@ def magnified(
 
     That changes each row's distances only by a constant (docs/exactness.md).
     """
-    centers, rows = metric.centers.astype(np.float64), sample.astype(np.float64)
-    if metric.tilted or k >= min(len(centers), MAX_NEIGHBOURS):
-        return None
-    apart = np.square(rows[:, None] - rows).sum(axis=-1)
+    centers, rows = metric.centers, sample.astype(np.float64)
+    apart = paired_squares(rows[:, None], rows)
     apart[~(apart > 0)] = np.inf
     origin, spread = rows[apart.argmin() // len(rows)], apart.min()
-    steps = centers - origin
-    squares = np.square(steps).sum(axis=1)
+    some = paired_squares(origin, centers[:: max(len(centers) // 64, 1)])
+    if metric.tilted or k >= min(len(centers), MAX_NEIGHBOURS) or spread >= HUDDLE**2 * some.min():
+        return None
+    squares = paired_squares(origin, centers)
     reach = squares.min()
     if not (1e-60 * reach < spread < HUDDLE**2 * reach and 1e-200 < reach <= squares.max() < 1e200):
         return None
     zoom = (reach / spread) ** 0.25
-    heights = np.sqrt((squares - reach) * (1 - zoom**-2))
     rounding = 16 * (len(origin) + 8) * 2.0**-53
 
-    def lift(block: Array) -> Array:
+    def lift(block: Array, factor: float) -> Array:
         lifted = np.zeros((len(block), len(origin) + 1))
-        np.multiply(block - origin, zoom, out=lifted[:, :-1])
+        np.multiply(block - origin, factor, out=lifted[:, :-1])
         return lifted
 
-    find = make_find(Metric(np.column_stack([steps / zoom, heights])), k + 1, lift(sample))
+    lifted = lift(centers, 1 / zoom)
+    lifted[:, -1] = np.sqrt((squares - reach) * (1 - zoom**-2))
+    find = make_find(Metric(lifted), k + 1, lift(sample, zoom))
+    elsewhere = RepeatedRows(elsewhere, k)  # rows on the point itself tie even here
 
     @np.errstate(all="ignore")
     def find_magnified(block: Array, query: Query, results: Results) -> int:
-        lifted, shape = lift(block), (len(block), query.k)
+        lifted, shape = lift(block, zoom), (len(block), query.k)
         lengths = np.vecdot(lifted, lifted)
         (near,) = (lengths < 1e4 * spread * zoom**2).nonzero()
         found, values = _neighbours(find, lifted[near], query.k + 1)
@@ -152,8 +154,7 @@ def magnified(
         winners, least = np.empty(shape, np.int32), np.empty(shape)
         winners[sure] = found
         for rank in range(query.k):
-            residuals = centers[found[:, rank]] - block[sure]
-            least[sure, rank] = np.square(residuals, out=residuals).sum(axis=-1)
+            least[sure, rank] = paired_squares(block[sure], centers[found[:, rank]])
         if len(rest := np.delete(np.arange(len(block)), sure)):
             winners[rest], least[rest] = _neighbours(elsewhere, block[rest], query.k)
         return write_results(query, results, winners, least)
