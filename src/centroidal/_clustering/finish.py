@@ -1,6 +1,6 @@
 """After the warm-up: exact assignments for all rows, and centres for what the samples missed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -67,12 +67,17 @@ def _with_missed_clusters(lloyd: Lloyd, found: Measures, weights: Array) -> Clus
         return None
     order = worst.positions.argsort()
     rows = lloyd.partitions.take(worst.positions[order], lloyd.coordinates.maps).astype(np.float64)
-    points, gains = _missed_clusters(
-        rows, worst.losses[order] * to_squares, worst.weights[order], least_gain
-    )
-    if not len(gains):
+    missed = _missed_clusters(rows, worst.losses[order] * to_squares, worst.weights[order])
+    if not (first := next(missed))[1] > least_gain:
         return None
     mergers = find_mergers(metric.centers, weights, None)
+    # Each needs a merger of its own, so the search ends at the first that the next would outweigh.
+    costs, chosen = np.sort(mergers.costs), [first]
+    for (point, gain), cost in zip(missed, costs[1:], strict=False):
+        if not gain - least_gain > cost:
+            break
+        chosen.append((point, gain))
+    points, gains = map(np.array, zip(*chosen, strict=True))
     taken, freed = pair_off(gains - least_gain, mergers, len(gains), splitting=False)
     if not len(taken):
         return None
@@ -82,17 +87,18 @@ def _with_missed_clusters(lloyd: Lloyd, found: Measures, weights: Array) -> Clus
     return Clusters(lloyd.coordinates.centers_at(centers), lloyd.clusters.indices)
 
 
-def _missed_clusters(
-    rows: Array, squares: Array, weights: Array, least_gain: float
-) -> tuple[Array, Array]:
-    """New centres among these rows, which lie so far from the present ones, and their gains."""
-    packed, centers, gains = active_backend().PackedBlock(rows), list[Array](), list[float]()
+def _missed_clusters(rows: Array, squares: Array, weights: Array) -> Iterator[tuple[Array, float]]:
+    """New centres among these rows, which lie so far from the present ones, by falling gain.
+
+    The last has a gain of 0.
+    """
+    packed = active_backend().PackedBlock(rows)
     while True:
-        each = np.zeros(len(rows))
-        packed.reduce_costs(rows, squares, weights, each)
-        if not each[best := each.argmax()] > least_gain:
-            return np.reshape(centers, (-1, rows.shape[1])), np.array(gains)
+        gains = np.zeros(len(rows))
+        packed.reduce_costs(rows, squares, weights, gains)
+        if not gains[best := gains.argmax()] > 0:
+            yield rows[best], 0.0
+            return
         before, squares = squares, squares.copy()
         packed.reduce_costs(rows[best : best + 1], squares, UNUSED, UNUSED)
-        centers.append(np.average(rows[squares < before], 0, weights[squares < before]))
-        gains.append(each[best])
+        yield np.average(rows[squares < before], 0, weights[squares < before]), gains[best]
