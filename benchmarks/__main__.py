@@ -6,6 +6,7 @@ Each race gets a new process, in which the peers have their best BLAS kernel.
 """
 
 import argparse
+import compileall
 import os
 import pkgutil
 import subprocess
@@ -59,6 +60,8 @@ def main():
     parser.add_argument("--dry-run", action="store_true", help="print the tables only")
     parser.add_argument("--here", action="store_true", help="keep this process and its environment")
     args = parser.parse_args()
+    # As pip does for the peers. Otherwise each new process may compile our source again.
+    compileall.compile_dir(ROOT / "src", quiet=1)
     for race in args.races or races:
         if race not in races:
             parser.error(f"no race is called {race}")

@@ -9,7 +9,7 @@ from ..timing import cells, duration, header, race, times_faster
 
 
 def table():
-    yield header("command: ratio (our time)", *(f"{n:,} rows" for n in jobs.COUNTS))
+    yield header("command: ratio (our time)", *(f"n={n:,}" for n in jobs.COUNTS))
     with tempfile.TemporaryDirectory() as folder:
         for command in commands.COMMANDS:
             yield cells(command.split()[0], *(cell(Path(folder), command, n) for n in jobs.COUNTS))

@@ -16,7 +16,7 @@ def on_numpy(call):
 
 def table():
     yield header(
-        f"by {jobs.WIDTH}, K={jobs.CLUSTERS}: Numba (NumPy)", *(f"{n:,} rows" for n in jobs.COUNTS)
+        f"by {jobs.WIDTH}, K={jobs.CLUSTERS}: Numba (NumPy)", *(f"n={n:,}" for n in jobs.COUNTS)
     )
     for name in (name for name in jobs.JOBS if os.environ.get("JOB", "") in name):
         row = []
