@@ -19,7 +19,7 @@ from centroidal import (
     kmeans,
 )
 from centroidal._backends.metrics import Metric
-from centroidal._clustering import assigner, distance_bounds, seeding
+from centroidal._clustering import assigner, block_search, distance_bounds, seeding
 from centroidal._clustering.coordinates import Coordinates
 from centroidal._rows.partitions import Partitions
 
@@ -70,6 +70,7 @@ def test_pruned_fits_reuse_their_routes_and_stay_exact(monkeypatch):
 
     force_method(monkeypatch, "pruned32")
     monkeypatch.setattr(pivot_index, "sort_by_pivot", counted)
+    monkeypatch.setattr(block_search, "SMALL_PASS_SECONDS", 0)  # on AVX-512 these rows are few
     monkeypatch.setattr(distance_bounds, "LEAST_CENTERS", np.inf)
     with centroidal.config(threads=1):
         found = kmeans(rows, 200, init=rows[:200], tol=0, max_iter=14)
