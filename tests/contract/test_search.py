@@ -134,10 +134,11 @@ def test_degenerate_centres_and_rows(engine):
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, 1e200])
-def test_invalid_rows(engine, bad):
-    rows, centers = blobs(3000, 17, 20)
+@pytest.mark.parametrize(("width", "column"), [(17, 16), (18, 0)])  # packing reads on past 18
+def test_invalid_rows(engine, bad, width, column):
+    rows, centers = blobs(3000, width, 20)
     expected = [part.copy() for part in oracle.label(rows, centers, 2.0)]
-    rows[[1234, 2900], 16] = bad
+    rows[[1234, 2900], column] = bad
     for part, value in zip(expected, (-1, np.nan, np.nan), strict=True):
         part[[1234, 2900]] = value
     for call in (label_rows, nearest, lambda *args: label_rows(*args, 2.0)):

@@ -46,7 +46,7 @@ def _fill_tilts(centers: Array, indices: Array, scaling: Scaling, tilts: Tilts) 
     for center in range(len(centers)):
         norm = along = 0.0
         for j in range(centers.shape[1]):
-            shifted = (item(centers, (center, j)) - item(scaling.origin, j)) * scaling.scale
+            shifted = (item(centers, (center, j)) - item(scaling.wide, (0, j))) * scaling.scale
             norm, along = norm + shifted * shifted, along + shifted * item(indices, (center, j))
             tilts.words[center // STEP, j * STEP + center % STEP] = item(indices, (center, j))
         tame = norm < TAME_CENTER / 2

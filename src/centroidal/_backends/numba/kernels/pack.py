@@ -37,14 +37,15 @@ NEVER = 2.0**127  # the bound of padding
 
 ROUNDER = 1.5 * 2.0**23  # adding it leaves the nearest integer in the low bits
 SPAN = 16  # words over which short sums run
+SPARE = 2  # columns past a row's end that packing may read, and scale by zero
 SEED = NORM  # a panel keeps its accumulators' starting bits where a tile keeps its norms
 
 
 class Scaling(NamedTuple):
-    """The screen's coordinates: `(x - origin) * scale`."""
+    """The screen's coordinates: `(x - origin) * scale`. Both tables end in SPARE zero columns."""
 
-    origin: Array  # float64, (d,)
-    split: Array  # float32, (2, d): the origin rounded, and minus its scaled remainder
+    wide: Array  # float64: the origin, and the scale
+    narrow: Array  # float32: the origin rounded, the scale, and minus the origin's scaled remainder
     scale: float  # a power of two
 
 
@@ -93,12 +94,11 @@ def usual_error(width: int) -> float:
 @helper
 def _shifted(columns: Any, in_float64: bool, scaling: Scaling, column: int) -> Any:
     if in_float64:
-        moved = convert(columns, np.float64) - spread(scaling.origin, column, columns)
-        return convert(moved * scaling.scale, np.float32)
-    # A scale that float32 cannot hold makes every row wild.
-    scale = scaling.scale if 2.0**-120 < scaling.scale < 2.0**120 else np.nan
-    moved = convert(columns, np.float32) - spread(scaling.split, (0, column), columns)
-    return fma(moved, scale, spread(scaling.split, (1, column), columns))
+        moved = convert(columns, np.float64) - spread(scaling.wide, (0, column), columns)
+        return convert(moved * spread(scaling.wide, (1, column), columns), np.float32)
+    moved = convert(columns, np.float32) - spread(scaling.narrow, (0, column), columns)
+    scale = spread(scaling.narrow, (1, column), columns)
+    return fma(moved, scale, spread(scaling.narrow, (2, column), columns))
 
 
 @helper
@@ -132,8 +132,13 @@ def pack_tile(
     in_float64 = are_centers or item_bytes(rows) == 8
     squares, peak = full(np.float32(0), TILE, 4), full(np.float32(0), TILE, 1)
     ahead, line_items = item(work.starts, 0) + TILE * width, 64 // item_bytes(rows)
-    fetches = (fetch + line_items * (width // 4) - 1) // (line_items * max(width // 4, 1))
-    for j in range(0, width - 3, 4):
+    # Four columns load as fast as one, so the last four may run into the next row, if there is one.
+    # A NaN there makes this row wild.
+    in_fours = (width + SPARE) & -4
+    if in_fours > width and load(work.starts, 0, TILE) > rows.size - in_fours:
+        in_fours = width & -4
+    fetches = (fetch + line_items * (in_fours // 4) - 1) // (line_items * max(in_fours // 4, 1))
+    for j in range(0, in_fours, 4):
         for _ in range(fetches):
             prefetch(rows, ahead)
             ahead += line_items
@@ -141,7 +146,7 @@ def pack_tile(
         store(lines, (at + j) * TILE, four)
         squares, peak = fma(four, four, squares), maximum(peak, max_lines(magnitude(four)))
     norm = sum_lines(squares)
-    for j in range(width & -4, width):
+    for j in range(in_fours, width):
         one = _shifted(load_columns(rows, work.starts, j, TILE, 1), in_float64, scaling, j)
         store(lines, (at + j) * TILE, one)
         norm, peak = fma(one, one, norm), maximum(peak, magnitude(one))

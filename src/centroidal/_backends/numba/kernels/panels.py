@@ -24,15 +24,15 @@ from ..simd import (
     store,
     where,
 )
-from .pack import NEVER, SEED, SPAN, Panel, Scaling, pack_tile, step_items, word_count
+from .pack import NEVER, SEED, SPAN, SPARE, Panel, Scaling, pack_tile, step_items, word_count
 from .workspace import BIAS, ERROR, LENGTH, NORM, UNIT, WORKSPACE, Scratch
 
 ALL: Array = np.empty(0, np.int32)  # as a list of rows or centres: every one, in order
 
 
 @Kernel
-def choose_scaling(centers: Array, origin: Array, split: Array) -> float:
-    """Fill in a central origin and return a scale. Medians of three shrug off a far centre."""
+def choose_scaling(centers: Array, wide: Array, narrow: Array) -> float:
+    """Fill in a `Scaling` and return its scale. Medians of three shrug off a far centre."""
     count, width = centers.shape
     each = min(max(count // 3, 1), 8)
     stride, share = count // (3 * each), 1 / each
@@ -43,21 +43,24 @@ def choose_scaling(centers: Array, origin: Array, split: Array) -> float:
             a += item(centers, (i * stride, j)) * share
             b += item(centers, ((i + 1) * stride, j)) * share
             c += item(centers, ((i + 2) * stride, j)) * share
-        middle = origin[j] = max(min(a, b), min(max(a, b), c))
+        middle = wide[0, j] = max(min(a, b), min(max(a, b), c))
         size_a += abs(item(centers, (0, j)) - middle)
         size_b += abs(item(centers, (count // 2, j)) - middle)
         size_c += abs(item(centers, (count - 1, j)) - middle)
     size = max(min(size_a, size_b), min(max(size_a, size_b), size_c))
     scale = math.ldexp(1.0, min(max(-math.frexp(size)[1], -MAX_SCALE_EXPONENT), MAX_SCALE_EXPONENT))
     for j in range(width):
-        split[0, j] = origin[j]
-        split[1, j] = (split[0, j] - origin[j]) * scale
+        wide[1, j] = scale
+        narrow[0, j] = wide[0, j]
+        narrow[1, j] = scale if 2.0**-120 < scale < 2.0**120 else np.nan  # every row is then wild
+        narrow[2, j] = (narrow[0, j] - wide[0, j]) * scale
     return scale
 
 
 def scaling_of(centers: Array) -> Scaling:
-    origin, split = np.empty(centers.shape[1]), np.empty((2, centers.shape[1]), np.float32)
-    return Scaling(origin, split, choose_scaling[centers.dtype](centers, origin, split))
+    columns = centers.shape[1] + SPARE
+    wide, narrow = np.zeros((2, columns)), np.zeros((3, columns), np.float32)
+    return Scaling(wide, narrow, choose_scaling[centers.dtype](centers, wide, narrow))
 
 
 @helper

@@ -16,6 +16,7 @@ from .cost_model import SCAN, Method, Workload
 from .methods import Methods
 
 LONGEST_KERNEL_SECONDS = 0.2  # Ctrl-C waits for the kernel
+ROUTED_BYTES = 2**21  # of rows stay in cache from routing to search; fewer would crowd the GIL
 TOLERATED = 0.3  # of a screen's time, that rechecks may add before a remedy is sought
 IDLE_BLOCKS = 4  # without a repeated row, after which they are no longer looked for
 
@@ -95,6 +96,14 @@ class Plan:
             self._limits[key] = (patience if impatient else budget), impatient
         return self._limits[key]
 
+    def _leading(self, rows: Array, rung: int, routing: bool) -> Array:
+        """As many of the rows as one kernel should take."""
+        most = int(LONGEST_KERNEL_SECONDS / self._seconds[rung])
+        if routing:
+            pieces = round(len(rows) / max(ROUTED_BYTES // rows[0].nbytes, 2 * self.best_rows))
+            most = min(most, -(-len(rows) // max(pieces, 1)))
+        return rows[: max(most, 1 if self._ladder[rung] is SCAN else TILE)]
+
     def _seek_remedy(self, sample: Array) -> remedies.Find:
         metric, k = self._methods.metric, self._load.k
 
@@ -124,8 +133,7 @@ class Plan:
         while start < len(block):
             method = self._ladder[rung]
             self._prepare(method)
-            most = int(LONGEST_KERNEL_SECONDS / self._seconds[rung])
-            rows = block[start : start + max(most, 1 if method is SCAN else TILE)]
+            rows = self._leading(block[start:], rung, routing=method.pruned and cache is None)
             limit, impatient = self._limit(rung, len(rows), query, wary)
             done, invalid = self._methods.run(
                 method,
