@@ -16,6 +16,8 @@ from ..timing import (
     times_faster,
 )
 
+ROUNDS = 6  # one slow moment must not decide a cell of the headline
+
 
 def race_case(case, dtype):
     """Times for bare labels, times with diagnostics, and each peer's wrong labels."""
@@ -28,8 +30,8 @@ def race_case(case, dtype):
     exact = centroidal.label_rows(rows, centers)
     wrong = {name: int((call() != exact).sum()) for name, call in calls.items()}
     two = partial(peers.faiss_index(centers).search, rows, 2)
-    diagnostics = race({"ours": partial(ours, diagnostics=True), "faiss": two})
-    return race({"ours": ours, **calls}), diagnostics, wrong
+    diagnostics = race({"ours": partial(ours, diagnostics=True), "faiss": two}, ROUNDS)
+    return race({"ours": ours, **calls}, ROUNDS), diagnostics, wrong
 
 
 def means(ratios):
