@@ -112,7 +112,7 @@ class Plan:
             for seek in remedies.FOR_CENTERS:
                 if remedy := seek(metric, k, self._plan_for, plainly, sample):
                     return remedy
-        self._repeats = self._repeats or remedies.RepeatedRows(plainly, k)
+        self._repeats = self._repeats or remedies.RepeatedRows(plainly, k, sample)
         return self._repeats
 
     def find(

@@ -1,8 +1,8 @@
 """Ways round the inputs that defeat every screen. They are tried only once rechecks prove dear."""
 
+import threading
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -141,7 +141,7 @@ def magnified(
     lifted = lift(centers, 1 / zoom)
     lifted[:, -1] = np.sqrt((squares - reach) * (1 - zoom**-2))
     find = make_find(Metric(lifted), k + 1, lift(sample, zoom))
-    elsewhere = RepeatedRows(elsewhere, k)  # rows on the point itself tie even here
+    elsewhere = RepeatedRows(elsewhere, k, sample)  # rows on the point itself tie even here
 
     @np.errstate(all="ignore")
     def find_magnified(block: Array, query: Query, results: Results) -> int:
@@ -165,42 +165,49 @@ def magnified(
 FOR_CENTERS = (without_spare_centers, by_regions, magnified)  # the first that applies is taken
 
 
-class _Answers(NamedTuple):
-    hashes: Array  # sorted
-    rows: Array
-    winners: Array
-    least: Array
-
-
 class RepeatedRows:
     """Searches once for equal rows, such as padding, which may tie with every centre."""
 
-    def __init__(self, find: Find, k: int) -> None:
-        self._find, self._k = find, k
-        self._known: _Answers | None = None  # threads may lose each other's additions
+    def __init__(self, find: Find, k: int, sample: Array) -> None:
+        self._find, self._k, width = find, k, sample.shape[1]
+        room = MOST_REMEMBERED_VALUES // (width + 2 * k)
+        self._rows = np.empty((room, width), sample.dtype)
+        self._winners, self._least = np.empty((room, k), np.int32), np.empty((room, k))
+        self._known = (
+            np.empty(0, np.uint32),
+            np.empty(0, np.intp),
+        )  # sorted hashes, and their places
+        self._adding = threading.Lock()
         self.idle_blocks = 0  # in a row, in which no row was spared
 
     def __call__(self, block: Array, query: Query, results: Results) -> int:
-        hashes, known, shape = _hashes(block), self._known, (len(block), self._k)
+        hashes, (known, places), shape = _hashes(block), self._known, (len(block), self._k)
         winners, least = np.empty(shape, np.int32), np.empty(shape)
         firsts = _first_equal(block, hashes)
         new = np.flatnonzero(firsts == np.arange(len(block)))
-        if known:
-            places = known.hashes.searchsorted(hashes[new]).clip(max=len(known.hashes) - 1)
-            (seen,) = (known.hashes[places] == hashes[new]).nonzero()
-            seen = seen[(known.rows[places[seen]] == block[new[seen]]).all(axis=1)]
-            winners[new[seen]] = known.winners[places[seen]]
-            least[new[seen]] = known.least[places[seen]]
+        if len(known):
+            at = known.searchsorted(hashes[new]).clip(max=len(known) - 1)
+            (seen,), places = (known[at] == hashes[new]).nonzero(), places[at]
+            seen = seen[(self._rows[places[seen]] == block[new[seen]]).all(axis=1)]
+            winners[new[seen]] = self._winners[places[seen]]
+            least[new[seen]] = self._least[places[seen]]
             new = np.delete(new, seen)
         self.idle_blocks = self.idle_blocks + 1 if len(new) == len(block) else 0
-        winners[new], least[new] = _neighbours(self._find, block.take(new, axis=0), self._k)
-        # Rows that repeat within the block are the likeliest to come again.
+        # Rows that repeat within the block are the likeliest to come again, so they get room first.
         new = new[(-np.bincount(firsts, minlength=len(block))[new]).argsort(kind="stable")]
-        room = MOST_REMEMBERED_VALUES // (block.shape[1] + 2 * self._k)
-        if len(new := new[: max(room - (len(known.hashes) if known else 0), 0)]):
-            added = [values[new] for values in (hashes, block, winners, least)]
-            if known:
-                added = [np.concatenate(pair) for pair in zip(known, added, strict=True)]
-            order = added[0].argsort()
-            self._known = _Answers(*(values[order] for values in added))
+        rows = block.take(new, axis=0)
+        winners[new], least[new] = answers = _neighbours(self._find, rows, self._k)
+        self._remember(hashes[new], rows, *answers)
         return write_results(query, results, winners[firsts, : query.k], least[firsts, : query.k])
+
+    def _remember(self, hashes: Array, rows: Array, winners: Array, least: Array) -> None:
+        """Places are filled once and before they are listed, so readers need no lock."""
+        with self._adding:
+            known, places = self._known
+            if not (count := min(len(rows), len(self._rows) - len(known))):
+                return
+            free = slice(len(known), len(known) + count)
+            self._rows[free] = rows[:count]
+            self._winners[free], self._least[free] = winners[:count], least[:count]
+            order = (known := np.append(known, hashes[:count])).argsort(kind="stable")
+            self._known = known[order], np.r_[places, free][order]
