@@ -173,10 +173,7 @@ class RepeatedRows:
         room = MOST_REMEMBERED_VALUES // (width + 2 * k)
         self._rows = np.empty((room, width), sample.dtype)
         self._winners, self._least = np.empty((room, k), np.int32), np.empty((room, k))
-        self._known = (
-            np.empty(0, np.uint32),
-            np.empty(0, np.intp),
-        )  # sorted hashes, and their places
+        self._known = np.empty(0, np.uint32), np.empty(0, np.intp)  # sorted hashes, their places
         self._adding = threading.Lock()
         self.idle_blocks = 0  # in a row, in which no row was spared
 
