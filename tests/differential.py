@@ -71,7 +71,8 @@ def draw_awkward(rng):
 
 def draw_model(rng, rows, centers):
     """Raw rows, and a model's fields. Each step of the definition is there half of the time."""
-    rows, centers = (np.float64(a) / (float(np.abs(centers).max()) or 1) for a in (rows, centers))
+    largest = float(np.abs(centers).max()) or 1
+    rows, centers = (array.astype(np.float64) / largest for array in (rows, centers))
     (count, width), fields = centers.shape, {"centers": centers}
     if rng.random() < 0.5:
         raw = width + rng.integers(1, 30)
